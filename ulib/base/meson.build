@@ -1,0 +1,4 @@
+# SPDX-License-Identifier: MIT
+library_sources += files(
+  'error.c',
+)
