@@ -45,3 +45,7 @@ foreach name, plugin : plugins
   shared_module('shunt-plugin-' + name, plugin['sources'], dependencies: plugin['dependencies'],
     include_directories: internal_include, gnu_symbol_visibility: 'hidden', install: true)
 endforeach
+
+if get_option('tests')
+  subdir('tests')
+endif

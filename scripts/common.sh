@@ -21,6 +21,8 @@ usage() {
 	sed -n '3,/^[^#]/s/^# \?//p' "$0"
 }
 
+options=()
+
 # parse_options LONG_OPTIONS ARGUMENT... fills `options` with the options, "--" and the command.
 parse_options() {
 	local quoted
@@ -44,4 +46,8 @@ need_programs() {
 		command -v "$program" >/dev/null ||
 			die "$program is missing; 'scripts/packages test' installs what tests need"
 	done
+}
+
+on_debian() {
+	grep -qsx ID=debian /etc/os-release
 }

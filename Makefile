@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: MIT
+# The front door to meson and Kbuild. Documentation/testing.md describes the targets.
+
+PREFIX ?= /usr/local
+# Recipes read it from the environment, where no character in it needs quoting.
+export PREFIX
+
+define build
+@scripts/configure build
+@ninja -C build
+endef
+
+.PHONY: all run test lint install clean
+# The targets share build directories and apt's lock, and each uses all cores by itself.
+.NOTPARALLEL:
+
+all:
+	$(build)
+
+run:
+	@scripts/packages build
+	$(build)
+
+test:
+	@scripts/packages test
+	@scripts/test $(PARTS)
+
+lint:
+	@scripts/packages lint
+	@scripts/lint $(FILES)
+
+install: all
+	@scripts/install "$$PREFIX"
+
+bench-%: bench/%
+	@scripts/packages bench
+	$(build)
+	@$<
+
+clean:
+	rm -rf build build-*/

@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: MIT
+# `make test` runs the suites unit, host and vm, and then suite sanitize in the sanitizers' builds.
+cmocka = dependency('cmocka')
+
+vm_run = find_program('vm/run')
+net_private = find_program('net/private')
+net_hosts = find_program('net/hosts')
+net_enter = find_program('net/enter')
