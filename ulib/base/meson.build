@@ -1,4 +1,9 @@
 # SPDX-License-Identifier: MIT
 library_sources += files(
+  'descriptor.c',
   'error.c',
+  'plugin.c',
+  'settings.c',
+  'text.c',
+  'value.c',
 )

@@ -57,6 +57,9 @@ struct shunt_settings {
 
 /* `text` is the caller's own settings, or NULL. */
 int shunt_settings_load(struct shunt_settings *settings, const char *text);
+/* The same, with other paths for the node's file and its directory of one value a file. */
+int shunt_settings_load_from(struct shunt_settings *settings, const char *text, const char *file,
+			     const char *directory);
 
 /* A digest of the settings on which all ranks must agree. */
 uint64_t shunt_settings_digest(const struct shunt_settings *settings);
