@@ -14,7 +14,7 @@ add_project_arguments(
   language: 'c')
 
 threads = dependency('threads')
-hwloc = dependency('hwloc', version: '>= 2.0')
+hwloc = dependency('hwloc', version: '>= 2.1')
 sodium = dependency('libsodium')
 
 public_include = include_directories('ulib/include')
@@ -24,6 +24,7 @@ internal_include = include_directories('.', 'ulib', 'ulib/include')
 library_sources = []
 plugins = {}
 subdir('ulib/base')
+subdir('ulib/boot')
 
 # Unit tests link this archive to reach internal functions.
 internals = static_library('shunt-internals', library_sources,
