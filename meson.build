@@ -47,6 +47,8 @@ foreach name, plugin : plugins
     include_directories: internal_include, gnu_symbol_visibility: 'hidden', install: true)
 endforeach
 
+subdir('tools')
+
 if get_option('tests')
   subdir('tests')
 endif

@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: MIT
+# The command reaches a context through shunt.h alone. The library's files here hold no state of one.
+shunt_command = executable('shunt',
+  'main.c',
+  'run/run.c', 'run/server.c', 'run/spawn.c', 'run/supervise.c',
+  '../ulib/base/text.c', '../ulib/boot/machine.c', '../ulib/boot/pmi_line.c',
+  include_directories: internal_include,
+  dependencies: [shunt_dep, hwloc],
+  install: true,
+  install_rpath: '$ORIGIN/../' + get_option('libdir'))
