@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: MIT */
+/* Tagged messages, on any lane. */
+#ifndef SHUNT_CORE_MESSAGE_H
+#define SHUNT_CORE_MESSAGE_H
+
+#include "core/team.h"
+
+/* What a message is matched by. */
+struct shunt_envelope {
+	uint64_t tag;
+	uint32_t channel;
+	int rank;
+};
+
+/* A message that has come before its receive. */
+struct shunt_message {
+	struct list bucket_entry;
+	struct list arrival;
+	struct shunt_peer *peer;
+	struct shunt_envelope envelope;
+	/* SHUNT_EXTENT_ flags. If it was PUSHED, `data` holds the bytes that have arrived. */
+	unsigned int flags;
+	uint32_t arrived;
+	struct shunt_extent extent;
+	char data[];
+};
+
+/*
+ * Both start an operation with checked arguments, and set `*req` to NULL if it
+ * has finished already. They fail only with nothing started. `waiting` says that
+ * the caller stays in the library until the send is done.
+ */
+int shunt_start_send(struct shunt_team *team, enum shunt_lane lane, const void *buf, size_t len,
+		     int rank, uint64_t tag, bool waiting, struct shunt_req **req);
+int shunt_start_recv(struct shunt_team *team, enum shunt_lane lane, void *buf, size_t len, int rank,
+		     uint64_t tag, uint64_t ignore, struct shunt_status *status,
+		     struct shunt_req **req);
+/*
+ * Makes a send or receive finish even if its partner never comes: with
+ * -ECANCELED unless it has been matched. Its buffer is in use until then.
+ */
+void shunt_withdraw(struct shunt_req *req);
+
+int shunt_matcher_open(struct shunt *ctx);
+void shunt_matcher_close(struct shunt *ctx);
+/* A request leaves the matcher through shunt_match_unpost() alone. */
+void shunt_match_post(struct shunt_req *req);
+void shunt_match_unpost(struct shunt_req *req);
+/* The oldest receive that matches, or NULL. */
+struct shunt_req *shunt_match_request(struct shunt *ctx, struct shunt_envelope envelope);
+/* Keeps a message, with room for its data if it is pushed. NULL without memory. */
+struct shunt_message *shunt_match_keep(struct shunt_peer *peer, struct shunt_envelope envelope,
+				       const struct shunt_extent *extent, unsigned int flags);
+/* The oldest kept message that matches, or NULL; the rank may be SHUNT_ANY_PEER. */
+struct shunt_message *shunt_match_message(struct shunt *ctx, struct shunt_envelope envelope,
+					  uint64_t ignore);
+/* The kept offer that a peer's request made, or NULL. */
+struct shunt_message *shunt_match_offer(struct shunt *ctx, struct shunt_envelope envelope,
+					uint32_t request);
+/* Frees a kept message and returns its credit. */
+void shunt_match_drop(struct shunt_message *message);
+/* Drops every kept message of a team. */
+void shunt_match_purge(struct shunt_team *team);
+
+void shunt_credit_send(struct shunt_peer *peer, unsigned int class);
+
+/* A message that was sent ahead of its receive takes no room any more. */
+static always_inline void shunt_credit_return(struct shunt_peer *peer, unsigned int class,
+					      size_t len)
+{
+	peer->owed[class] += (uint32_t)len + SHUNT_MESSAGE_COST;
+	if (unlikely(peer->owed[class] > peer->ctx->credit / 4))
+		shunt_credit_send(peer, class);
+}
+
+/* Data too long for one packet. A put or get uses these too. */
+
+/* Has the rail move `buf` to or from the peer's memory; false if it cannot. */
+bool shunt_bulk_transfer(struct shunt_req *req, uint64_t address, uint32_t key, int rail);
+/* Sends `buf` from `moved` up to `len` as packets, after the peer's earlier streams. */
+void shunt_bulk_stream(struct shunt_req *req);
+/* The same, but after its earlier transfers too. */
+void shunt_bulk_fence(struct shunt_req *req);
+/* Sends the next packet of the peer's first stream. False if the path takes none now. */
+bool shunt_bulk_pump(struct shunt_peer *peer);
+/* Starts the unfinished transfers on a new path. */
+void shunt_bulk_resume(struct shunt_peer *peer);
+/* The length of the packets into which `len` bytes are cut. */
+size_t shunt_fragment_size(const struct shunt_peer *peer, size_t len);
+void shunt_path_transferred(struct shunt_path *path, struct shunt_transfer *transfer);
+/* Where a DATA or PUSH packet's payload belongs, or NULL. */
+void *shunt_data_place(struct shunt_peer *peer, const struct shunt_header *header);
+void *shunt_push_place(struct shunt_peer *peer, const struct shunt_header *header);
+
+/* Asks the sender for a matched message's data from `offset` on. */
+void shunt_recv_ask(struct shunt_req *req, size_t offset);
+/* A matched receive has all its data. */
+void shunt_recv_finish(struct shunt_req *req);
+
+typedef void shunt_handler(struct shunt_peer *peer, const struct shunt_header *header,
+			   const void *payload);
+shunt_handler shunt_on_send, shunt_on_offer, shunt_on_retract, shunt_on_push, shunt_on_accept,
+	shunt_on_data, shunt_on_written, shunt_on_reply, shunt_on_credit;
+
+#endif

@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: MIT */
+/* Teams, and the exchange of records that makes teams and windows. */
+#ifndef SHUNT_CORE_TEAM_H
+#define SHUNT_CORE_TEAM_H
+
+#include "core/peer.h"
+
+#define SHUNT_TEAM_ROOT_SIZE SHUNT_HEAP_PAGE
+
+struct shunt_member {
+	/* Its rank in the job, and its own id for the team. */
+	int rank;
+	uint32_t id;
+};
+
+/* A member that shares memory with this rank. */
+struct shunt_neighbour {
+	/* In the team. */
+	int rank;
+	/* In its heap: SHUNT_TEAM_ROOT_SIZE bytes, zero at first, for the collectives. */
+	uint64_t root;
+	struct shunt_place place;
+};
+
+/* How the collectives, which set these at their first use of a team, hear from the core. */
+struct shunt_team_hooks {
+	/* A member's shunt_team_notice(). It must not wait. */
+	void (*notice)(struct shunt_team *team, int rank, const void *payload, size_t len);
+	/*
+	 * The team is going. If `quiet`, no member reads our heap for it any
+	 * more; otherwise what they may read must be left allocated.
+	 */
+	void (*release)(struct shunt_team *team, bool quiet);
+};
+
+struct shunt_team {
+	struct shunt *ctx;
+	int rank;
+	int size;
+	uint32_t id;
+	struct shunt_member *members;
+	/* A member that has died or cannot be reached, or NULL. One that has finalized is not. */
+	struct shunt_peer *dead;
+	void *collectives;
+	const struct shunt_team_hooks *hooks;
+	/* Unfinished requests, windows and plans. */
+	unsigned int users;
+
+	/*
+	 * The layout, the same on every member. Hosts are numbered in order of
+	 * their first members; a rank that does not use shm is a host of its own.
+	 */
+	int host_count;
+	int *hosts;
+	/* Whether some member is `crowded`. */
+	bool crowded;
+	/* The costs of the members' slowest network rail; 0 if they have none. */
+	uint32_t latency_ns;
+	uint32_t bytes_per_us;
+
+	/* The members on this host, this rank among them, in the team's order. */
+	struct shunt_neighbour *neighbours;
+	int neighbour_count;
+	int neighbour_index;
+	void *root;
+	struct list entry;
+};
+
+/* Checks a team and a peer from the user, and enters the context. */
+int shunt_team_enter(struct shunt_team *team, int peer, bool any_allowed);
+
+/* As shunt_peer_open(), for a member. */
+static inline struct shunt_peer *shunt_team_peer(struct shunt_team *team, int rank)
+{
+	struct shunt_peer *peer = team->ctx->peers[team->members[rank].rank];
+
+	return likely(peer && peer->rail) ? peer
+					  : shunt_peer_open(team->ctx, team->members[rank].rank);
+}
+
+/* Sends up to 1 KiB to a member's `notice` hook; lost on one that has not set its hooks. */
+void shunt_team_notice(struct shunt_team *team, int rank, const void *payload, size_t len);
+void shunt_on_notice(struct shunt_peer *peer, const struct shunt_header *header,
+		     const void *payload);
+
+/* Makes the world, and checks that its ranks agree. */
+int shunt_world_open(struct shunt *ctx);
+void shunt_teams_sweep(struct shunt *ctx);
+void shunt_teams_close(struct shunt *ctx);
+
+/* The members that take part in an exchange. */
+struct shunt_circle {
+	struct shunt_team *team;
+	/* Ranks in the team, or NULL for all of it. */
+	const int *ranks;
+	int count;
+	int self;
+	uint64_t tag;
+};
+
+static inline struct shunt_circle shunt_whole_team(struct shunt_team *team)
+{
+	return (struct shunt_circle){ .team = team, .count = team->size, .self = team->rank };
+}
+
+/*
+ * Gathers `len` bytes from everybody into `*all`, for the caller to free; with 0
+ * and NULLs it is a barrier. It waits, and fails if one of them has died.
+ */
+int shunt_exchange(struct shunt_circle circle, const void *mine, size_t len, void **all);
+
+#endif

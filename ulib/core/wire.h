@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: MIT */
+/* The packets that ranks exchange. Documentation/protocol.md tells how they combine. */
+#ifndef SHUNT_CORE_WIRE_H
+#define SHUNT_CORE_WIRE_H
+
+#include "transport/rail.h"
+
+/* Each comment gives the header's `id`, `rank` and `tag`, then the payload. */
+enum shunt_packet_type {
+	/* Outside the sequence: only `ack` counts. The first packet on every network path. */
+	SHUNT_PACKET_ACK,
+	/* channel, sender's rank in the team, tag; the whole message */
+	SHUNT_PACKET_SEND,
+	/* channel, sender's rank in the team, tag; struct shunt_extent */
+	SHUNT_PACKET_OFFER,
+	/* as the offer that the sender would like back */
+	SHUNT_PACKET_RETRACT,
+	/* -, -, offset; part of the latest pushed offer */
+	SHUNT_PACKET_PUSH,
+	/* sender's request, -, offset; struct shunt_extent of the part wanted */
+	SHUNT_PACKET_ACCEPT,
+	/* receiver's request, -, offset; part of a message or a get */
+	SHUNT_PACKET_DATA,
+	/* receiver's request, -, count of bytes written straight into its buffer */
+	SHUNT_PACKET_WRITTEN,
+	/* request, -, value */
+	SHUNT_PACKET_REPLY,
+	/* class, -, bytes */
+	SHUNT_PACKET_CREDIT,
+	/* window, -, offset; data */
+	SHUNT_PACKET_PUT,
+	/* window, slot, value */
+	SHUNT_PACKET_NOTIFY,
+	/* window, request, offset; the length in 64 bits */
+	SHUNT_PACKET_GET,
+	/* window, request, offset; the operand in 64 bits */
+	SHUNT_PACKET_FETCH_ADD,
+	/* window, request, offset; the expected and the desired value in 64 bits each */
+	SHUNT_PACKET_COMPARE_SWAP,
+	/* -, request, a value for the reply */
+	SHUNT_PACKET_FLUSH,
+	/* team, sender's rank in it, -; for the team's collectives */
+	SHUNT_PACKET_NOTICE,
+	/* -, a rank of the job that has died, - */
+	SHUNT_PACKET_DEATH,
+	/* The sender has finalized. */
+	SHUNT_PACKET_BYE,
+	SHUNT_PACKET_TYPES,
+};
+
+/* Flags of an offer or an acceptance. The data follows at once, in PUSH packets. */
+#define SHUNT_EXTENT_PUSHED 1U
+/* `address` is an offset in the sender's heap. */
+#define SHUNT_EXTENT_MAPPED 2U
+/* `address` and `key` are good for RDMA on the sender's rail number `rail`. */
+#define SHUNT_EXTENT_KEYED 4U
+/* The sender is inside a call, so it can take a share of the copying. */
+#define SHUNT_EXTENT_WAITING 8U
+
+/* Flags of a reply. */
+#define SHUNT_REPLY_RETRACTED 1U
+
+struct shunt_extent {
+	uint64_t len;
+	uint64_t address;
+	uint32_t key;
+	uint32_t rail;
+	/* The sender's, to be named in the answer. */
+	uint32_t request;
+	uint32_t reserved;
+};
+
+/* A channel is a team's id at the receiver, and a lane. */
+enum shunt_lane {
+	SHUNT_LANE_USER,
+	SHUNT_LANE_COLLECTIVE,
+	/* The making and freeing of teams and windows. */
+	SHUNT_LANE_SERVICE,
+};
+
+#define SHUNT_LANE_BITS 2
+#define SHUNT_TEAM_IDS (1U << (32 - SHUNT_LANE_BITS))
+
+/* Users' messages have their own credit, so that a flood of them stops nothing else. */
+#define SHUNT_CLASSES 2
+/* What a message sent ahead of its receive costs in credit, beyond its length. */
+#define SHUNT_MESSAGE_COST 128
+/* The most credit that a peer has in a class. */
+#define SHUNT_CREDIT_MAX (4 * MIB)
+
+static inline uint32_t shunt_channel(uint32_t team, enum shunt_lane lane)
+{
+	return team << SHUNT_LANE_BITS | lane;
+}
+
+static inline unsigned int shunt_class(uint32_t channel)
+{
+	return (channel & ((1U << SHUNT_LANE_BITS) - 1)) != SHUNT_LANE_USER;
+}
+
+#endif

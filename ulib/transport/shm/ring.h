@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A one-way queue of packets between two processes, in the writer's heap. Each
+ * packet takes one cache line, which holds its header and a short payload;
+ * longer payloads follow each other in a second ring. A slot is full when its
+ * `sequence` is the packet's number, so the reader never writes to a slot.
+ * It is inline because the core's shortest paths use it directly.
+ */
+#ifndef SHUNT_TRANSPORT_SHM_RING_H
+#define SHUNT_TRANSPORT_SHM_RING_H
+
+#include <stdalign.h>
+
+#include "base/copy.h"
+#include "transport/rail.h"
+
+#define SHUNT_RING_SLOTS 256U
+#define SHUNT_RING_PACKET_MAX (32 * KIB)
+
+struct shunt_slot {
+	struct shunt_header header;
+	char payload[SHUNT_COPY_SHORT_MAX];
+};
+
+enum shunt_sleep {
+	SHUNT_AWAKE,
+	SHUNT_ASLEEP,
+	/* Also waits for room in the ring that runs the other way. */
+	SHUNT_ASLEEP_FOR_ROOM,
+};
+
+struct shunt_ring_memory {
+	/* The reader's. The writer looks only when the ring seems full. */
+	alignas(2 * CACHE_LINE) _Atomic uint32_t slots_read;
+	_Atomic uint32_t bytes_read;
+	/* Set by the reader, and cleared by whoever wakes it. */
+	alignas(2 * CACHE_LINE) _Atomic uint32_t sleep;
+	alignas(2 * CACHE_LINE) struct shunt_slot slots[SHUNT_RING_SLOTS];
+	char data[];
+};
+
+/* One end's private state. Counts wrap, and `data_size` is a power of two. */
+struct shunt_ring {
+	struct shunt_ring_memory *memory;
+	uint32_t slots;
+	uint32_t bytes;
+	uint32_t data_size;
+	/* The writer's last sight of the reader's counts. */
+	uint32_t slots_read;
+	uint32_t bytes_read;
+	bool full;
+};
+
+/* Where a long payload starts, as a count of bytes: it never wraps round the end. */
+static always_inline uint32_t shunt_ring_start(const struct shunt_ring *ring, uint32_t len)
+{
+	uint32_t left = ring->data_size - (ring->bytes & (ring->data_size - 1));
+
+	return len <= left ? ring->bytes : ring->bytes + left;
+}
+
+static always_inline uint32_t shunt_ring_end(uint32_t start, uint32_t len)
+{
+	return start + ((len + CACHE_LINE - 1) & -(uint32_t)CACHE_LINE);
+}
+
+static always_inline bool shunt_ring_has_slot(struct shunt_ring *ring)
+{
+	if (likely(ring->slots - ring->slots_read < SHUNT_RING_SLOTS))
+		return true;
+	/* Pairs with the release in shunt_ring_consume(), as does the next acquire. */
+	ring->slots_read = atomic_load_explicit(&ring->memory->slots_read, memory_order_acquire);
+	return ring->slots - ring->slots_read < SHUNT_RING_SLOTS;
+}
+
+static always_inline bool shunt_ring_has_bytes(struct shunt_ring *ring, uint32_t end)
+{
+	if (likely(end - ring->bytes_read <= ring->data_size))
+		return true;
+	ring->bytes_read = atomic_load_explicit(&ring->memory->bytes_read, memory_order_acquire);
+	return end - ring->bytes_read <= ring->data_size;
+}
+
+/* False if there is no room. */
+static always_inline bool shunt_ring_write(struct shunt_ring *ring, struct shunt_header header,
+					   const void *payload)
+{
+	struct shunt_slot *slot = &ring->memory->slots[ring->slots % SHUNT_RING_SLOTS];
+
+	if (unlikely(!shunt_ring_has_slot(ring)))
+		return false;
+	if (likely(header.len <= sizeof(slot->payload))) {
+		shunt_copy_short(slot->payload, payload, header.len);
+	} else {
+		uint32_t start = shunt_ring_start(ring, header.len);
+
+		if (!shunt_ring_has_bytes(ring, shunt_ring_end(start, header.len)))
+			return false;
+		memcpy(ring->memory->data + (start & (ring->data_size - 1)), payload, header.len);
+		ring->bytes = shunt_ring_end(start, header.len);
+	}
+	slot->header.len = header.len;
+	slot->header.type = header.type;
+	slot->header.flags = header.flags;
+	slot->header.id = header.id;
+	slot->header.rank = header.rank;
+	slot->header.tag = header.tag;
+	/* Pairs with the acquire in shunt_ring_peek(). */
+	__atomic_store_n(&slot->header.sequence, ++ring->slots, __ATOMIC_RELEASE);
+	return true;
+}
+
+/* The next packet, or NULL. The writer could still change it: read each field once. */
+static always_inline const struct shunt_slot *shunt_ring_peek(const struct shunt_ring *ring)
+{
+	const struct shunt_slot *slot = &ring->memory->slots[ring->slots % SHUNT_RING_SLOTS];
+
+	return __atomic_load_n(&slot->header.sequence, __ATOMIC_ACQUIRE) == ring->slots + 1 ? slot
+											    : NULL;
+}
+
+/* `len` has been checked against SHUNT_RING_PACKET_MAX. */
+static always_inline const void *shunt_ring_payload(const struct shunt_ring *ring,
+						    const struct shunt_slot *slot, uint32_t len)
+{
+	if (likely(len <= sizeof(slot->payload)))
+		return slot->payload;
+	return ring->memory->data + (shunt_ring_start(ring, len) & (ring->data_size - 1));
+}
+
+static always_inline void shunt_ring_consume(struct shunt_ring *ring, uint32_t len)
+{
+	if (len > SHUNT_COPY_SHORT_MAX) {
+		ring->bytes = shunt_ring_end(shunt_ring_start(ring, len), len);
+		atomic_store_explicit(&ring->memory->bytes_read, ring->bytes, memory_order_release);
+	}
+	atomic_store_explicit(&ring->memory->slots_read, ++ring->slots, memory_order_release);
+}
+
+#endif

@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: MIT
+/* The shared-memory rail's links, and the packets on them. */
+#include "transport/shm/shm.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+struct address {
+	uint64_t host;
+	uint64_t socket;
+};
+
+/* Stands in for the ring of a peer that has not greeted us yet. Never written. */
+static struct shunt_ring_memory no_ring;
+
+static struct shunt_shm *to_shm(struct shunt_rail *rail)
+{
+	return container_of(rail, struct shunt_shm, rail);
+}
+
+static struct shunt_link *to_link(struct shunt_path *path)
+{
+	return container_of(path, struct shunt_link, path);
+}
+
+struct shunt_link *shunt_link_get(struct shunt_shm *shm, int rank, bool *created)
+{
+	struct shunt_link *link;
+	void *memory;
+
+	*created = false;
+	list_for_each(known, &shm->links, struct shunt_link, entry)
+		if (known->path.rank == rank)
+			return known;
+	if (shunt_heap_zalloc(&shm->heap, sizeof(no_ring) + shm->data_size, &memory))
+		return NULL;
+	link = calloc(1, sizeof(*link));
+	if (!link) {
+		shunt_set_error("out of memory");
+		return NULL;
+	}
+	link->path = (struct shunt_path){ .rail = &shm->rail, .rank = rank, .epoch = 1 };
+	link->out = (struct shunt_ring){ .memory = memory, .data_size = shm->data_size };
+	link->in.memory = &no_ring;
+	link->view.fd = -1;
+	list_append(&shm->links, &link->entry);
+	*created = true;
+	return link;
+}
+
+void shunt_link_fail(struct shunt_link *link, const char *why)
+{
+	struct shunt_host *host = shunt_link_rail(link)->host;
+
+	link->failure = why;
+	host->ops->tick_by(host, 0);
+}
+
+static bool shm_reaches(struct shunt_rail *rail, const void *address, size_t len)
+{
+	return len == sizeof(struct address) && !memcmp(rail->address, address, sizeof(uint64_t));
+}
+
+/*
+ * The link stays allocated, and its ring and view mapped, until the rail goes:
+ * the peer may still be reading, and windows and teams point into the view.
+ */
+static void shm_close(struct shunt_path *path)
+{
+	to_link(path)->closed = true;
+	shunt_greeting_close(to_shm(path->rail), to_link(path));
+	shunt_link_fail(to_link(path), "closed");
+}
+
+static int shm_connect(struct shunt_rail *rail, int rank, uint32_t epoch, const void *address,
+		       size_t len, struct shunt_path **path)
+{
+	struct shunt_shm *shm = to_shm(rail);
+	bool created;
+	struct shunt_link *link = shunt_link_get(shm, rank, &created);
+	int ret;
+
+	if (!link)
+		return -ENOMEM;
+	*path = &link->path;
+	if (rank == shm->host->rank) {
+		link->in = link->out;
+		link->greeted = true;
+		return 0;
+	}
+	memcpy(&link->address, (const char *)address + offsetof(struct address, socket),
+	       sizeof(link->address));
+	ret = shunt_greeting_send(link);
+	if (ret)
+		shm_close(*path);
+	return ret;
+}
+
+static int shm_send(struct shunt_path *path, const struct shunt_header *header, const void *payload,
+		    unsigned int flags)
+{
+	struct shunt_link *link = to_link(path);
+
+	link->out.full = !shunt_ring_write(&link->out, *header, payload);
+	shunt_link_notify(link);
+	return link->out.full ? -EAGAIN : 0;
+}
+
+static void shm_flush(struct shunt_rail *rail)
+{
+}
+
+/*
+ * Takes at most one ring's worth, so that a fast writer cannot hold the reader
+ * here, and everything that a dead one left is read in one call.
+ */
+static int read_link(struct shunt_host *host, struct shunt_link *link)
+{
+	const struct shunt_slot *slot;
+	unsigned int count = 0;
+
+	while (count < SHUNT_RING_SLOTS && !link->closed && (slot = shunt_ring_peek(&link->in))) {
+		struct shunt_header header = slot->header;
+
+		atomic_signal_fence(memory_order_seq_cst);
+		if (header.len > SHUNT_RING_PACKET_MAX) {
+			shunt_link_fail(link, "its ring is corrupt");
+			break;
+		}
+		host->ops->deliver(&link->path, &header,
+				   shunt_ring_payload(&link->in, slot, header.len));
+		shunt_ring_consume(&link->in, header.len);
+		count++;
+	}
+	if (count && atomic_load_explicit(&link->out.memory->sleep, memory_order_relaxed) ==
+			     SHUNT_ASLEEP_FOR_ROOM)
+		shunt_link_wake(link);
+	return (int)count;
+}
+
+static int shm_progress(struct shunt_rail *rail)
+{
+	struct shunt_shm *shm = to_shm(rail);
+	int count = 0;
+
+	list_for_each(link, &shm->links, struct shunt_link, entry)
+		if (shunt_ring_peek(&link->in))
+			count += read_link(shm->host, link);
+	return count;
+}
+
+static uint64_t shm_tick(struct shunt_rail *rail, uint64_t now)
+{
+	struct shunt_shm *shm = to_shm(rail);
+
+	shunt_greeting_resume(shm);
+	list_for_each(link, &shm->links, struct shunt_link, entry) {
+		if (!link->failure) {
+			if (!link->greeted && shunt_greeting_send(link))
+				shm->host->ops->tick_by(shm->host, now + 100 * MILLISECOND);
+			continue;
+		}
+		read_link(shm->host, link);
+		if (!link->closed)
+			shm->host->ops->broken(&link->path, SHUNT_BREAK_DEAD, link->failure);
+		list_remove(&link->entry);
+		list_append(&shm->closed_links, &link->entry);
+	}
+	return UINT64_MAX;
+}
+
+static void set_sleep(struct shunt_shm *shm, bool asleep)
+{
+	list_for_each(link, &shm->links, struct shunt_link, entry) {
+		enum shunt_sleep sleep = link->out.full ? SHUNT_ASLEEP_FOR_ROOM : SHUNT_ASLEEP;
+
+		if (link->view.fd >= 0)
+			atomic_store(&link->in.memory->sleep, asleep ? sleep : SHUNT_AWAKE);
+	}
+}
+
+static void shm_arm(struct shunt_rail *rail)
+{
+	set_sleep(to_shm(rail), true);
+}
+
+void shunt_shm_disarm(struct shunt_shm *shm)
+{
+	set_sleep(shm, false);
+}
+
+static void free_links(struct list *links)
+{
+	list_for_each(link, links, struct shunt_link, entry) {
+		shunt_view_close(&link->view);
+		free(link);
+	}
+}
+
+static void shm_destroy(struct shunt_rail *rail)
+{
+	struct shunt_shm *shm = to_shm(rail);
+
+	shunt_greeting_close(shm, NULL);
+	free_links(&shm->links);
+	free_links(&shm->closed_links);
+	shunt_heap_close(&shm->heap);
+	free(shm);
+}
+
+static const struct shunt_rail_ops shm_ops = {
+	.reaches = shm_reaches,
+	.connect = shm_connect,
+	.close = shm_close,
+	.send = shm_send,
+	.flush = shm_flush,
+	.progress = shm_progress,
+	.tick = shm_tick,
+	.arm = shm_arm,
+	.destroy = shm_destroy,
+};
+
+/* Rings shrink as a host's ranks multiply, since every pair may have two. */
+static uint32_t choose_data_size(int ranks)
+{
+	long neighbours = MIN(ranks, MAX(sysconf(_SC_NPROCESSORS_ONLN), 16));
+	size_t size = 256 * KIB;
+
+	while (size > 2 * SHUNT_RING_PACKET_MAX && size * (size_t)neighbours > 4 * MIB)
+		size /= 2;
+	return (uint32_t)size;
+}
+
+int shunt_shm_open(struct shunt_host *host, uint64_t host_id, struct shunt_shm **result)
+{
+	struct shunt_shm *shm = calloc(1, sizeof(*shm));
+	struct address address = { .host = host_id };
+	int ret;
+
+	if (!shm)
+		return shunt_fail_memory();
+	shm->host = host;
+	shm->listener.fd = -1;
+	shm->data_size = choose_data_size(host->size);
+	shm->rail = (struct shunt_rail){
+		.ops = &shm_ops,
+		.device = "memory",
+		.packet_max = SHUNT_RING_PACKET_MAX,
+		.eager_max = shm->data_size / 2,
+		.latency_ns = 100,
+		.bytes_per_us = 20000,
+	};
+	list_init(&shm->links);
+	list_init(&shm->sockets);
+	list_init(&shm->closed_links);
+	ret = shunt_heap_open(&shm->heap);
+	if (!ret && host_id) {
+		ret = shunt_greeting_listen(shm, &address.socket);
+		memcpy(shm->rail.address, &address, sizeof(address));
+		shm->rail.address_len = sizeof(address);
+	}
+	if (ret) {
+		shm_destroy(&shm->rail);
+		return ret;
+	}
+	*result = shm;
+	return 0;
+}

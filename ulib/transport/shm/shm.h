@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The shared-memory rail: a ring each way between two ranks of one host. Its
+ * paths lose nothing and are never replaced. A Unix socket in the abstract
+ * namespace passes the heaps, wakes sleepers, and closes when a peer dies.
+ */
+#ifndef SHUNT_TRANSPORT_SHM_SHM_H
+#define SHUNT_TRANSPORT_SHM_SHM_H
+
+#include "transport/shm/heap.h"
+#include "transport/shm/ring.h"
+
+struct shunt_link {
+	struct shunt_path path;
+	/* `out` works from the start. Until the peer's greeting, `in` stays empty. */
+	struct shunt_ring out;
+	struct shunt_ring in;
+	struct shunt_view view;
+	/* The rest is the rail's own. */
+	struct list entry;
+	struct shunt_socket *socket;
+	uint64_t address;
+	bool greeted;
+	bool closed;
+	const char *failure;
+};
+
+struct shunt_shm {
+	struct shunt_rail rail;
+	struct shunt_host *host;
+	struct shunt_heap heap;
+	struct shunt_watch listener;
+	struct list links;
+	struct list sockets;
+	struct list closed_links;
+	uint32_t data_size;
+	bool warned;
+};
+
+/*
+ * Always gives a rail, for its heap and for a rank's path to itself; it reaches
+ * others only if `host_id`, which is equal for ranks of one host, is not 0.
+ */
+int shunt_shm_open(struct shunt_host *host, uint64_t host_id, struct shunt_shm **result);
+/* Undoes `arm`, so that peers stop paying for wake-ups. */
+void shunt_shm_disarm(struct shunt_shm *shm);
+void shunt_link_wake(struct shunt_link *link);
+
+/*
+ * After any store that the peer may be waiting for. No fence orders that store
+ * before this load, so a wake-up can be missed; sleepers therefore look again
+ * after a millisecond, and then at growing intervals.
+ */
+static always_inline void shunt_link_notify(struct shunt_link *link)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	if (unlikely(atomic_load_explicit(&link->out.memory->sleep, memory_order_relaxed)))
+		shunt_link_wake(link);
+}
+
+/* Between shm.c and greeting.c. */
+struct shunt_link *shunt_link_get(struct shunt_shm *shm, int rank, bool *created);
+void shunt_link_fail(struct shunt_link *link, const char *why);
+int shunt_greeting_listen(struct shunt_shm *shm, uint64_t *address);
+int shunt_greeting_send(struct shunt_link *link);
+/* Closes the sockets of one link, or with NULL all of them and the listener. */
+void shunt_greeting_close(struct shunt_shm *shm, const struct shunt_link *link);
+void shunt_greeting_resume(struct shunt_shm *shm);
+
+static inline struct shunt_shm *shunt_link_rail(const struct shunt_link *link)
+{
+	return container_of(link->path.rail, struct shunt_shm, rail);
+}
+
+#endif
