@@ -95,6 +95,14 @@ void *test_calloc(size_t count, size_t size)
 	return buf;
 }
 
+void *test_map(size_t len)
+{
+	void *buf = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	CHECK(buf != MAP_FAILED);
+	return buf;
+}
+
 static void *map_file(size_t len)
 {
 	FILE *file = tmpfile();

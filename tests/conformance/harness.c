@@ -90,6 +90,17 @@ void test_result(const char *file, int line, const char *call, int result, int c
 	regfree(&pattern);
 }
 
+const char *test_text(const char *format, ...)
+{
+	static _Thread_local char text[64];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	return text;
+}
+
 void test_note(const char *format, ...)
 {
 	va_list args;

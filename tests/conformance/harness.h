@@ -67,6 +67,9 @@ void test_range(const char *file, int line, const char *what, int64_t value, int
 		bool exact);
 void test_result(const char *file, int line, const char *call, int result, int code,
 		 const char *cause);
+/* A formatted `cause`, valid until this thread's next. */
+printf_like(1, 2) const char *test_text(const char *format, ...);
+#define test_naming(rank) test_text("ranks? ([0-9]+, )*%d\\b", rank)
 /* Says what this thread is trying, for the report of a failure or a hang. */
 printf_like(1, 2) void test_note(const char *format, ...);
 /* Every rank calls it, or none, and then returns from the case. */
@@ -84,31 +87,13 @@ void test_skip(const char *reason);
 size_t test_scaled(size_t amount);
 uint64_t test_seed(void);
 
+/* Long enough that no rail sends it ahead of its receive, and no multiple of a page. */
+#define LONG_LEN (MIB + 3)
+
 /* Time */
 
 uint64_t test_now(void);
 void test_sleep(uint64_t nanoseconds);
-
-/* Jobs (job.c) */
-
-/* Tags with this bit belong to the harness. A case that ignores it needs a team of its own. */
-#define TEST_TAG (UINT64_C(1) << 63)
-
-void test_job_open(struct job *job, const struct shunt_config *config);
-/* Fills in `config` so that shunt_init() gives another context over the ranks of `job`. */
-void test_config(struct job *job, struct shunt_config *config);
-/* Runs `body` on another context, with these settings and flags. */
-void test_with(struct job *job, const char *settings, unsigned int flags,
-	       void (*body)(struct job *job));
-/* The same ranks in a new team. */
-struct shunt_team *test_team(struct job *job);
-/* These three use messages only, so they do not lean on the collectives under test. */
-void test_allgather(struct job *job, const void *mine, void *all, size_t len);
-uint64_t test_sum(struct job *job, uint64_t mine);
-void test_sync(struct job *job);
-uint64_t test_stat(struct job *job, const char *name);
-/* Whether a network rail carries traffic to `peer`. */
-bool test_networked(struct job *job, int peer);
 
 /* Data (data.c) */
 
@@ -154,7 +139,45 @@ struct memory {
 struct memory test_memory_take(struct job *job, enum memory_kind kind, size_t len, void *stack);
 void test_memory_fill(const struct memory *memory, size_t offset, size_t len, uint64_t seed);
 void test_memory_free(struct job *job, const struct memory *memory);
+/* Anonymous pages, for munmap(). */
+void *test_map(size_t len);
 /* Zeroed, and never NULL. */
 void *test_calloc(size_t count, size_t size);
+
+/* Jobs (job.c) */
+
+/* Tags with this bit belong to the harness. A case that ignores it needs a team of its own. */
+#define TEST_TAG (UINT64_C(1) << 63)
+
+void test_job_open(struct job *job, const struct shunt_config *config);
+/* Fills in `config` so that shunt_init() gives another context over the ranks of `job`. */
+void test_config(struct job *job, struct shunt_config *config);
+/* Runs `body` on another context, with these settings and flags. */
+void test_with(struct job *job, const char *settings, unsigned int flags,
+	       void (*body)(struct job *job));
+/* The same ranks in a new team. */
+struct shunt_team *test_team(struct job *job);
+/* These three use messages only, so they do not lean on the collectives under test. */
+void test_allgather(struct job *job, const void *mine, void *all, size_t len);
+uint64_t test_sum(struct job *job, uint64_t mine);
+void test_sync(struct job *job);
+uint64_t test_stat(struct job *job, const char *name);
+/* Whether a network rail carries traffic to `peer`. */
+bool test_networked(struct job *job, int peer);
+/* Sends `len` bytes to the next rank, and checks those from the previous one. */
+void test_ring(struct job *job, void *out, void *in, size_t len, uint64_t tag);
+
+/* A window over zeroed memory. */
+struct exposed {
+	struct shunt_window *window;
+	struct memory memory;
+	_Atomic uint64_t *words;
+};
+
+struct exposed test_expose(struct job *job, enum memory_kind kind, size_t len, unsigned int slots);
+void test_withdraw(struct job *job, struct exposed *exposed);
+
+/* Runs a seeded mix of all operations against a model (model.c). */
+void test_mix(struct job *job, size_t steps, unsigned int reconnects_per_100);
 
 #endif

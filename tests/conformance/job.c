@@ -103,3 +103,29 @@ bool test_networked(struct job *job, int peer)
 	OK(shunt_route(job->world, peer, &route));
 	return peer != job->rank && strcmp(route.transport, "shm") != 0;
 }
+
+void test_ring(struct job *job, void *out, void *in, size_t len, uint64_t tag)
+{
+	struct shunt_req *req;
+
+	test_fill(out, len, tag * job->size + job->rank);
+	OK(shunt_recv(job->world, in, len, job->previous, tag, 0, NULL, &req));
+	OK(shunt_send(job->world, out, len, job->next, tag, NULL));
+	OK(shunt_wait(req, -1));
+	CHECK_DATA(in, len, tag * job->size + job->previous);
+}
+
+struct exposed test_expose(struct job *job, enum memory_kind kind, size_t len, unsigned int slots)
+{
+	struct exposed exposed = { .memory = test_memory_take(job, kind, len, NULL) };
+
+	exposed.words = memset(exposed.memory.bytes, 0, len);
+	OK(shunt_window_create(job->world, exposed.memory.bytes, len, slots, 0, &exposed.window));
+	return exposed;
+}
+
+void test_withdraw(struct job *job, struct exposed *exposed)
+{
+	OK(shunt_window_free(exposed->window));
+	test_memory_free(job, &exposed->memory);
+}

@@ -1,0 +1,294 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Jobs whose last rank is killed or paused. They need four ranks on one machine,
+ * and `shunt run --keep-going`.
+ */
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "harness.h"
+
+#define RANKS 4
+#define VICTIM (RANKS - 1)
+#define SURVIVORS VICTIM
+#define PROMISED_MS 2000
+
+struct victim {
+	pid_t pid;
+	char host[HOST_NAME_MAX + 1];
+	/* No later than the death. */
+	uint64_t doomed_at;
+};
+
+static void open_job(struct job *job)
+{
+	test_job_open(job, NULL);
+	CHECK_EQUAL(job->size, RANKS);
+}
+
+/* Only rank 0 talks to the victim for this. */
+static struct victim meet_victim(struct job *job, pid_t pid)
+{
+	struct victim all[RANKS], mine = { .pid = pid };
+
+	CHECK(!gethostname(mine.host, sizeof(mine.host)));
+	mine.doomed_at = test_now();
+	test_allgather(job, &mine, all, sizeof(mine));
+	return all[VICTIM];
+}
+
+#define MOURNS(victim, call)                                                       \
+	do {                                                                       \
+		int outcome = (call);                                              \
+                                                                                   \
+		test_note("%s", #call);                                            \
+		check_mourning(victim, outcome);                                   \
+	} while (0)
+
+static void check_mourning(const struct victim *victim, int outcome)
+{
+	CHECK(outcome != -ETIMEDOUT);
+	FAILS(outcome, ANY_ERROR, test_naming(VICTIM));
+	FAILS(outcome, ANY_ERROR, victim->host);
+	CHECK_AT_MOST((test_now() - victim->doomed_at) / MILLISECOND, PROMISED_MS);
+}
+
+/* The victim dies once every survivor has come here, and has had time to fall asleep. */
+static void doom(struct job *job, struct victim *victim, uint64_t delay)
+{
+	if (job->rank != VICTIM) {
+		victim->doomed_at = test_now();
+		OK(shunt_send(job->world, NULL, 0, VICTIM, TEST_TAG | 1, NULL));
+		return;
+	}
+	for (int peer = 0; peer < SURVIVORS; peer++)
+		OK(shunt_recv(job->world, NULL, 0, peer, TEST_TAG | 1, 0, NULL, NULL));
+	test_sleep(delay);
+	raise(SIGKILL);
+}
+
+/* Each survivor starts with a different call, so each kind has to notice by itself. */
+static void fail_each_call(struct job *job, const struct victim *victim)
+{
+	uint8_t *buf = test_calloc(LONG_LEN, 1);
+	struct shunt_status status;
+	int value = 0;
+
+	for (int turn = job->rank; turn < job->rank + SURVIVORS; turn++) {
+		if (turn % SURVIVORS == 0)
+			MOURNS(victim, shunt_recv(job->world, buf, 8, VICTIM, 5, 0, NULL, NULL));
+		else if (turn % SURVIVORS == 1)
+			MOURNS(victim, shunt_barrier(job->world, NULL));
+		else
+			MOURNS(victim, shunt_send(job->world, buf, LONG_LEN, VICTIM, 5, NULL));
+	}
+	MOURNS(victim, shunt_send(job->world, buf, 8, VICTIM, 5, NULL));
+	MOURNS(victim, shunt_probe(job->world, VICTIM, 5, 0, &status, -1));
+	MOURNS(victim, shunt_allreduce(job->world, &value, &value, 1, SHUNT_I32, SHUNT_SUM, NULL));
+	free(buf);
+}
+
+/* The survivors agree on who is dead, and work on in a team of their own. */
+static void carry_on(struct job *job)
+{
+	static const int ranks[SURVIVORS] = { 0, 1, 2 };
+	struct job rest = { .ctx = job->ctx, .rank = job->rank, .size = SURVIVORS };
+	int dead[RANKS];
+
+	test_note("to carry on");
+	CHECK_EQUAL(shunt_team_dead(job->world, dead, RANKS), 1);
+	CHECK_EQUAL(dead[0], VICTIM);
+	OK(shunt_team_create(job->world, ranks, SURVIVORS, 0, &rest.world));
+	CHECK_EQUAL(shunt_team_dead(rest.world, NULL, 0), 0);
+	test_mix(&rest, test_scaled(300), 1);
+	OK(shunt_team_free(rest.world));
+	test_note("to finalize");
+	OK(shunt_finalize(job->ctx));
+}
+
+TEST_JOB(killed_while_awaited)
+{
+	uint8_t *buf = test_calloc(LONG_LEN, 1);
+	struct shunt_req *reqs[3];
+	struct victim victim;
+
+	open_job(job);
+	victim = meet_victim(job, 0);
+	if (job->rank != VICTIM) {
+		OK(shunt_recv(job->world, NULL, 0, VICTIM, 1, 0, NULL, &reqs[0]));
+		OK(shunt_send(job->world, buf, LONG_LEN, VICTIM, 1, &reqs[1]));
+		OK(shunt_barrier(job->world, &reqs[2]));
+	}
+	doom(job, &victim, 50 * MILLISECOND);
+	for (int i = 0; i < 3; i++)
+		MOURNS(&victim, shunt_wait(reqs[(job->rank + i) % 3], -1));
+	fail_each_call(job, &victim);
+	carry_on(job);
+	free(buf);
+}
+
+/* Its host has the same name as that of the rank before it, in every layout that is tested. */
+TEST_JOB(killed_as_a_stranger)
+{
+	struct victim victim = { 0 };
+
+	open_job(job);
+	if (job->rank == VICTIM)
+		raise(SIGKILL);
+	if (job->rank == VICTIM - 1) {
+		CHECK(!gethostname(victim.host, sizeof(victim.host)));
+		for (int peer = 0; peer < job->rank; peer++)
+			OK(shunt_send(job->world, &victim, sizeof(victim), peer, 0, NULL));
+	} else {
+		OK(shunt_recv(job->world, &victim, sizeof(victim), VICTIM - 1, 0, 0, NULL, NULL));
+	}
+	test_sleep(50 * MILLISECOND);
+	victim.doomed_at = test_now() - 50 * MILLISECOND;
+	fail_each_call(job, &victim);
+	carry_on(job);
+}
+
+static int one_sided_call(struct shunt_window *window, uint8_t *buf, int which)
+{
+	if (which == 0)
+		return shunt_fetch_add(window, 1, VICTIM, 0, NULL, NULL);
+	if (which == 1)
+		return shunt_get(window, buf, LONG_LEN, VICTIM, 8, NULL);
+	return shunt_put(window, buf, LONG_LEN, VICTIM, 8 + LONG_LEN, NULL) ?:
+		       shunt_flush(window, VICTIM, NULL);
+}
+
+/* A mapping of the victim's memory goes on working, so the calls have to learn otherwise. */
+static void killed_as_a_target(struct job *job, enum memory_kind kind)
+{
+	uint8_t *buf = test_calloc(LONG_LEN, 1);
+	struct exposed exposed;
+	struct victim victim;
+	int result = 0;
+
+	open_job(job);
+	exposed = test_expose(job, kind, 8 + 2 * LONG_LEN, 1);
+	victim = meet_victim(job, 0);
+	doom(job, &victim, 20 * MILLISECOND);
+	while (!result && test_now() - victim.doomed_at <= PROMISED_MS * MILLISECOND)
+		result = one_sided_call(exposed.window, buf, job->rank);
+	MOURNS(&victim, result);
+	for (int which = 0; which < 3; which++)
+		MOURNS(&victim, one_sided_call(exposed.window, buf, which));
+	MOURNS(&victim, shunt_put_notify(exposed.window, buf, 8, VICTIM, 8, 0, 1, NULL));
+	OK(shunt_fetch_add(exposed.window, 1, job->rank, 0, NULL, NULL));
+	MOURNS(&victim, shunt_window_free(exposed.window));
+	test_memory_free(job, &exposed.memory);
+	carry_on(job);
+	free(buf);
+}
+
+TEST_JOB(killed_as_a_target_on_malloc)
+{
+	killed_as_a_target(job, MEMORY_HEAP);
+}
+
+TEST_JOB(killed_as_a_target_on_shunt_alloc)
+{
+	killed_as_a_target(job, MEMORY_SHUNT);
+}
+
+/* Every message arrives whole, or its receive fails. */
+TEST_JOB(killed_in_mid_transfer)
+{
+	size_t len = test_scaled(4 * MIB);
+	struct memory memory;
+	struct victim victim;
+	int result = 0;
+
+	open_job(job);
+	memory = test_memory(job, job->rank % 2 ? MEMORY_SHUNT : MEMORY_HEAP, len);
+	test_fill(memory.bytes, len, 0);
+	victim = meet_victim(job, getpid());
+	for (int turn = 0; job->rank == VICTIM; turn++)
+		OK(shunt_send(job->world, memory.bytes, len, turn % SURVIVORS, 1,
+			      turn % 8 ? &(struct shunt_req *){ NULL } : NULL));
+	for (int count = 0; !result; count++) {
+		if (job->rank == 0 && count == 3)
+			CHECK(!kill(victim.pid, SIGKILL));
+		if (count <= 1)
+			victim.doomed_at = test_now();
+		test_guard(memory.bytes, len);
+		result = shunt_recv(job->world, memory.bytes, len, VICTIM, 1, 0, NULL, NULL);
+		if (!result)
+			CHECK_DATA(memory.bytes, len, 0);
+	}
+	MOURNS(&victim, result);
+	test_memory_free(job, &memory);
+	carry_on(job);
+}
+
+/* The child outlives the bound, and has left the session so that no launcher ends it. */
+TEST_JOB(killed_leaving_a_child)
+{
+	struct victim victim;
+	pid_t child = 0;
+
+	open_job(job);
+	test_mix(job, 300, 0);
+	if (job->rank == VICTIM) {
+		child = fork();
+		CHECK(child >= 0);
+		if (!child) {
+			setsid();
+			test_sleep((uint64_t)2 * PROMISED_MS * MILLISECOND);
+			_exit(EXIT_SUCCESS);
+		}
+	}
+	victim = meet_victim(job, child);
+	doom(job, &victim, 20 * MILLISECOND);
+	fail_each_call(job, &victim);
+	carry_on(job);
+	if (job->rank == 0)
+		CHECK(!kill(victim.pid, SIGKILL));
+}
+
+/* Rank 0 is connected to the victim when it stops, and the others first connect meanwhile. */
+TEST_JOB(paused_is_not_dead)
+{
+	size_t len = test_scaled(4 * MIB), count = 2000;
+	struct shunt_req **reqs = test_calloc(count + 2, sizeof(struct shunt_req *));
+	uint8_t *buf = test_calloc(len, 1);
+	struct victim victim;
+
+	open_job(job);
+	victim = meet_victim(job, getpid());
+	if (job->rank == VICTIM) {
+		raise(SIGSTOP);
+		for (int peer = 0; peer < SURVIVORS; peer++) {
+			for (size_t i = 0; i < count; i++) {
+				OK(shunt_recv(job->world, buf, len, peer, 1, 0, NULL, NULL));
+				CHECK_DATA(buf, i ? MIN(len, 4 * KIB) : len, peer);
+			}
+			OK(shunt_send(job->world, NULL, 0, peer, 2, NULL));
+		}
+	} else {
+		test_sleep(50 * MILLISECOND);
+		test_fill(buf, len, job->rank);
+		for (size_t i = 0; i < count; i++)
+			OK(shunt_send(job->world, buf, i ? MIN(len, 4 * KIB) : len, VICTIM, 1,
+				      &reqs[i]));
+		OK(shunt_recv(job->world, NULL, 0, VICTIM, 2, 0, NULL, &reqs[count]));
+		OK(shunt_barrier(job->world, &reqs[count + 1]));
+		FAILS(shunt_wait(reqs[count], PROMISED_MS + 500), -ETIMEDOUT, test_naming(VICTIM));
+		CHECK_EQUAL(shunt_team_dead(job->world, NULL, 0), 0);
+		if (job->rank)
+			OK(shunt_send(job->world, NULL, 0, 0, 3, NULL));
+		for (int peer = 1; job->rank == 0 && peer < SURVIVORS; peer++)
+			OK(shunt_recv(job->world, NULL, 0, peer, 3, 0, NULL, NULL));
+		if (job->rank == 0)
+			CHECK(!kill(victim.pid, SIGCONT));
+	}
+	OK(job->rank == VICTIM ? shunt_barrier(job->world, NULL) :
+				 shunt_wait_all(reqs, count + 2, -1));
+	test_mix(job, test_scaled(300), 1);
+	OK(shunt_finalize(job->ctx));
+	free(reqs);
+	free(buf);
+}
