@@ -212,8 +212,6 @@ TEST_JOB(killed_in_mid_transfer)
 	for (int count = 0; !result; count++) {
 		if (job->rank == 0 && count == 3)
 			CHECK(!kill(victim.pid, SIGKILL));
-		if (count <= 1)
-			victim.doomed_at = test_now();
 		test_guard(memory.bytes, len);
 		result = shunt_recv(job->world, memory.bytes, len, VICTIM, 1, 0, NULL, NULL);
 		if (!result)
