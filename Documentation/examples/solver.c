@@ -247,7 +247,8 @@ int main(int argc, char **argv)
 		print_paths(strip.world);
 		printf("iterations  %d\n", iterations);
 		printf("residual    %.2e\n", residual);
-		printf("error       %.2e (%s)\n", error, error <= ALLOWED_ERROR ? "right" : "WRONG");
+		printf("error       %.2e (%s)\n", error,
+		       error <= ALLOWED_ERROR ? "right" : "WRONG");
 		printf("digest      %016" PRIx64 "\n", digest);
 		fflush(stdout);
 	}

@@ -6,10 +6,10 @@
 #include "harness.h"
 
 /* An unrelated failure comes first, so that the text cannot be left over from the last check. */
-#define REFUSED_WITH(code, call, cause)                                   \
-	do {                                                              \
-		CHECK(shunt_stat(job->ctx, "?", &(uint64_t){ 0 }) < 0);   \
-		FAILS(call, code, cause);                                 \
+#define REFUSED_WITH(code, call, cause)                                 \
+	do {                                                            \
+		CHECK(shunt_stat(job->ctx, "?", &(uint64_t){ 0 }) < 0); \
+		FAILS(call, code, cause);                               \
 	} while (0)
 #define REFUSED(call, cause) REFUSED_WITH(-EINVAL, call, cause)
 
@@ -218,7 +218,8 @@ TEST(arguments_of_windows, 1)
 	REFUSED(shunt_notify_wait(NULL, 0, 1, &slot, &value, 0), "window");
 	REFUSED_WITH(ANY_ERROR, shunt_notify_wait(exposed.window, 0, 0, &slot, &value, -1), "slot");
 	REFUSED_WITH(ANY_ERROR, shunt_notify_wait(exposed.window, 2, 3, &slot, &value, -1), "slot");
-	REFUSED_WITH(ANY_ERROR, shunt_notify_wait(exposed.window, 2, -1, &slot, &value, -1), "slot");
+	REFUSED_WITH(ANY_ERROR, shunt_notify_wait(exposed.window, 2, -1, &slot, &value, -1),
+		     "slot");
 	REFUSED(shunt_notify_wait(exposed.window, 0, 1, &slot, &value, -2), "timeout");
 
 	/* What counts is the word's address at the target, not its offset. */

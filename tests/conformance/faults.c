@@ -38,12 +38,12 @@ static struct victim meet_victim(struct job *job, pid_t pid)
 	return all[VICTIM];
 }
 
-#define MOURNS(victim, call)                                                       \
-	do {                                                                       \
-		int outcome = (call);                                              \
-                                                                                   \
-		test_note("%s", #call);                                            \
-		check_mourning(victim, outcome);                                   \
+#define MOURNS(victim, call)                     \
+	do {                                     \
+		int outcome = (call);            \
+                                                 \
+		test_note("%s", #call);          \
+		check_mourning(victim, outcome); \
 	} while (0)
 
 static void check_mourning(const struct victim *victim, int outcome)
@@ -155,8 +155,8 @@ static int one_sided_call(struct shunt_window *window, uint8_t *buf, int which)
 		return shunt_fetch_add(window, 1, VICTIM, 0, NULL, NULL);
 	if (which == 1)
 		return shunt_get(window, buf, LONG_LEN, VICTIM, 8, NULL);
-	return shunt_put(window, buf, LONG_LEN, VICTIM, 8 + LONG_LEN, NULL) ?:
-		       shunt_flush(window, VICTIM, NULL);
+	return shunt_put(window, buf, LONG_LEN, VICTIM, 8 + LONG_LEN, NULL)
+		       ?: shunt_flush(window, VICTIM, NULL);
 }
 
 /* A mapping of the victim's memory goes on working, so the calls have to learn otherwise. */
@@ -283,8 +283,8 @@ TEST_JOB(paused_is_not_dead)
 		if (job->rank == 0)
 			CHECK(!kill(victim.pid, SIGCONT));
 	}
-	OK(job->rank == VICTIM ? shunt_barrier(job->world, NULL) :
-				 shunt_wait_all(reqs, count + 2, -1));
+	OK(job->rank == VICTIM ? shunt_barrier(job->world, NULL)
+			       : shunt_wait_all(reqs, count + 2, -1));
 	test_mix(job, test_scaled(300), 1);
 	OK(shunt_finalize(job->ctx));
 	free(reqs);

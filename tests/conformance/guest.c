@@ -53,7 +53,8 @@ TEST(guest_changes_no_setting_of_the_process, 1)
 	describe(&now);
 	CHECK(!memcmp(now.handlers, at_start.handlers, sizeof(now.handlers)));
 	for (int signal = 1; signal < NSIG; signal++)
-		CHECK_EQUAL(sigismember(&now.blocked, signal), sigismember(&at_start.blocked, signal));
+		CHECK_EQUAL(sigismember(&now.blocked, signal),
+			    sigismember(&at_start.blocked, signal));
 	CHECK(CPU_EQUAL(&now.affinity, &at_start.affinity));
 	CHECK(!memcmp(now.limits, at_start.limits, sizeof(now.limits)));
 }
@@ -183,7 +184,8 @@ static bool rests(struct job *job, bool in_a_call)
 
 	CHECK(!getrusage(RUSAGE_SELF, &before));
 	if (in_a_call)
-		FAILS(shunt_probe(job->world, SHUNT_ANY_PEER, 0, 0, &(struct shunt_status){ 0 }, 100),
+		FAILS(shunt_probe(job->world, SHUNT_ANY_PEER, 0, 0, &(struct shunt_status){ 0 },
+				  100),
 		      -ETIMEDOUT, "");
 	else
 		test_sleep(100 * MILLISECOND);

@@ -26,7 +26,8 @@ static uint8_t *map_tiles(void)
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	CHECK(fd >= 0 && !ftruncate(fd, TILE));
-	if (buf == MAP_FAILED || (size_t)sysconf(_SC_AVPHYS_PAGES) * getpagesize() < MEMORY_NEEDED) {
+	if (buf == MAP_FAILED ||
+	    (size_t)sysconf(_SC_AVPHYS_PAGES) * getpagesize() < MEMORY_NEEDED) {
 		munmap(buf, TILES * TILE);
 		close(fd);
 		return NULL;

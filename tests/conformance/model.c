@@ -367,8 +367,8 @@ static void end_mix(struct mix *mix)
 
 void test_mix(struct job *job, size_t steps, unsigned int reconnects_per_100)
 {
-	static void (*const kinds[])(struct mix *mix) = {
-		step_send,    step_send,    step_send,	 step_send,   step_send,       step_send,
+	static void (*const kinds[])(struct mix * mix) = {
+		step_send,    step_send,    step_send,	  step_send,   step_send,	step_send,
 		step_receive, step_receive, step_receive, step_cancel, step_collective, step_put,
 		step_put,     step_get,	    step_notify,  step_atomic,
 	};

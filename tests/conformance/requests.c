@@ -9,11 +9,11 @@
 #define TIMEOUT_MS 20
 
 /* The call times out no sooner than it was told to. */
-#define TIMES_OUT(call, cause)                                            \
-	do {                                                              \
-		uint64_t started = test_now();                            \
-                                                                          \
-		FAILS(call, -ETIMEDOUT, cause);                           \
+#define TIMES_OUT(call, cause)                                           \
+	do {                                                             \
+		uint64_t started = test_now();                           \
+                                                                         \
+		FAILS(call, -ETIMEDOUT, cause);                          \
 		CHECK(test_now() - started >= TIMEOUT_MS * MILLISECOND); \
 	} while (0)
 
@@ -121,14 +121,14 @@ static bool readable(int fd, int timeout_ms)
 }
 
 /* An event loop: it looks only after the descriptor has woken it. */
-#define WHEN_WOKEN(fd, look)                                   \
-	do {                                                   \
-		int seen;                                      \
-                                                               \
-		do                                             \
-			CHECK(readable(fd, -1));               \
-		while ((seen = (look)) == -ETIMEDOUT);         \
-		OK(seen);                                      \
+#define WHEN_WOKEN(fd, look)                           \
+	do {                                           \
+		int seen;                              \
+                                                       \
+		do                                     \
+			CHECK(readable(fd, -1));       \
+		while ((seen = (look)) == -ETIMEDOUT); \
+		OK(seen);                              \
 	} while (0)
 
 static void be_woken(struct job *job, struct shunt_window *window, uint8_t *buf, int fd)

@@ -155,8 +155,8 @@ static void finish_for_another(struct worker *worker)
 	} else {
 		test_sleep(30 * MILLISECOND);
 		for (int i = 1; i < THREADS; i++)
-			OK(i % 2 ? shunt_cancel(reqs[i]) :
-				   shunt_send(job->world, NULL, 0, job->rank, i, NULL));
+			OK(i % 2 ? shunt_cancel(reqs[i])
+				 : shunt_send(job->world, NULL, 0, job->rank, i, NULL));
 	}
 }
 

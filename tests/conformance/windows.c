@@ -283,14 +283,16 @@ TEST(window_flush, 1)
 		OK(shunt_flush(exposed.window, SHUNT_ALL_PEERS, NULL));
 		test_sync(job);
 		for (int peer = 0; peer < job->size; peer++)
-			CHECK_DATA(exposed.memory.bytes + peer * BLOCK_LEN, BLOCK_LEN, round + peer);
+			CHECK_DATA(exposed.memory.bytes + peer * BLOCK_LEN, BLOCK_LEN,
+				   round + peer);
 		OK(shunt_wait_all(reqs, job->size, -1));
 		test_sync(job);
 		test_fill(out, BLOCK_LEN, ~round + job->rank);
 		put_everywhere(job, &exposed, out, NULL);
 		OK(shunt_window_free(exposed.window));
 		for (int peer = 0; peer < job->size; peer++)
-			CHECK_DATA(exposed.memory.bytes + peer * BLOCK_LEN, BLOCK_LEN, ~round + peer);
+			CHECK_DATA(exposed.memory.bytes + peer * BLOCK_LEN, BLOCK_LEN,
+				   ~round + peer);
 		test_memory_free(job, &exposed.memory);
 	}
 	free(reqs);
