@@ -6,11 +6,9 @@
 #include "harness.h"
 
 /* An unrelated failure comes first, so that the text cannot be left over from the last check. */
-#define REFUSED_WITH(code, call, cause)                                 \
-	do {                                                            \
-		CHECK(shunt_stat(job->ctx, "?", &(uint64_t){ 0 }) < 0); \
-		FAILS(call, code, cause);                               \
-	} while (0)
+#define REFUSED_WITH(code, call, cause)                                     \
+	(FAILS(shunt_stat(job->ctx, "?", &(uint64_t){ 0 }), ANY_ERROR, ""), \
+	 FAILS(call, code, cause))
 #define REFUSED(call, cause) REFUSED_WITH(-EINVAL, call, cause)
 
 #define NO_CONTEXT "context|ctx"

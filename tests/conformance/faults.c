@@ -38,13 +38,7 @@ static struct victim meet_victim(struct job *job, pid_t pid)
 	return all[VICTIM];
 }
 
-#define MOURNS(victim, call)                     \
-	do {                                     \
-		int outcome = (call);            \
-                                                 \
-		test_note("%s", #call);          \
-		check_mourning(victim, outcome); \
-	} while (0)
+#define MOURNS(victim, call) (test_note("%s", #call), check_mourning(victim, call))
 
 static void check_mourning(const struct victim *victim, int outcome)
 {
@@ -110,7 +104,7 @@ static void carry_on(struct job *job)
 TEST_JOB(killed_while_awaited)
 {
 	uint8_t *buf = test_calloc(LONG_LEN, 1);
-	struct shunt_req *reqs[3];
+	struct shunt_req *reqs[3] = { 0 };
 	struct victim victim;
 
 	open_job(job);
