@@ -180,8 +180,9 @@ struct shunt_host_ops {
 	int (*watch)(struct shunt_host *host, struct shunt_watch *watch, uint32_t events);
 	/* Runs the watches that are ready now, and returns how many. Only from `progress`. */
 	int (*run_watches)(struct shunt_host *host);
-	/* shunt_fd_keep() and shunt_fd_close(). */
+	/* shunt_fd_keep(), shunt_fd_forget() and shunt_fd_close(). */
 	int (*keep_fd)(int fd);
+	void (*forget_fd)(int fd);
 	void (*close_fd)(int fd);
 
 	/*

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: MIT
+/* Sets up and tears down what all the paths of a rail share. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+
+#include "verbs.h"
+
+#define BUFFERS_MIN 32
+#define BUFFERS_MAX 256
+/* Room for the first paths; a power of two less one, as devices round it. */
+#define FIRST_COMPLETIONS 1023
+
+static uint64_t locked_limit(void)
+{
+	struct rlimit limit = { .rlim_cur = RLIM_INFINITY };
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	return limit.rlim_cur;
+}
+
+int shunt_verbs_fail_call(const struct verbs_rail *rail, const char *action)
+{
+	int code = errno > 0 ? errno : EIO;
+	uint64_t limit = locked_limit();
+	char remedy[200] = "";
+
+	/* Queues count against the limit as registered memory does; a limit of 0 gives EPERM. */
+	if ((code == ENOMEM || code == EPERM) && limit != RLIM_INFINITY)
+		snprintf(remedy, sizeof(remedy),
+			 "; the limit on locked memory is %zu KiB: raise it with ulimit -l, to at "
+			 "least 8192 and best to unlimited (memlock in /etc/security/limits.conf)",
+			 (size_t)(limit / KIB));
+	rail->host->ops->set_error("%s: cannot %s: %s%s", rail->port.name, action, strerror(code),
+				   remedy);
+	return -code;
+}
+
+static int open_device(struct verbs_rail *rail)
+{
+	rail->context = ibv_open_device(rail->port.device);
+	if (!rail->context)
+		return shunt_verbs_fail_call(rail, "open the device");
+	/* The kernel keeps a process's queue pairs answering until this file's last close. */
+	rail->context->cmd_fd = rail->host->ops->keep_fd(rail->context->cmd_fd);
+	if (rail->context->cmd_fd < 0)
+		return shunt_verbs_fail_call(rail, "keep the device open");
+	shunt_verbs_guard_forks();
+	errno = ibv_query_device(rail->context, &rail->limits);
+	if (errno)
+		return shunt_verbs_fail_call(rail, "query the device");
+	rail->pd = ibv_alloc_pd(rail->context);
+	if (!rail->pd)
+		return shunt_verbs_fail_call(rail, "allocate a protection domain");
+	rail->channel = ibv_create_comp_channel(rail->context);
+	if (!rail->channel)
+		return shunt_verbs_fail_call(rail, "create a completion channel");
+	rail->cq = ibv_create_cq(rail->context, FIRST_COMPLETIONS, NULL, rail->channel,
+				 rail->host->rank % MAX(rail->context->num_comp_vectors, 1));
+	return rail->cq ? 0 : shunt_verbs_fail_call(rail, "create a completion queue");
+}
+
+static int open_shared_queue(struct verbs_rail *rail, uint32_t first, uint32_t count)
+{
+	struct ibv_srq_init_attr attr = { .attr = { .max_wr = count, .max_sge = 1 } };
+
+	rail->srq = ibv_create_srq(rail->pd, &attr);
+	if (!rail->srq)
+		return shunt_verbs_fail_call(rail, "create a shared receive queue");
+	rail->completions_max += (int)count;
+	for (uint32_t i = first; i < first + count; i++) {
+		errno = -shunt_verbs_post_receive(rail, NULL, i);
+		if (errno)
+			return shunt_verbs_fail_call(rail, "post a receive");
+	}
+	return 0;
+}
+
+/* The buffers take a quarter of the lockable memory; queue pairs and users need the rest. */
+static int open_buffers(struct verbs_rail *rail)
+{
+	uint32_t count = MIN(MAX(locked_limit() / 4 / BUFFER_SIZE, BUFFERS_MIN), BUFFERS_MAX);
+	uint32_t sends = count / 4;
+	uint32_t receives = count - sends;
+	int err;
+
+	if (!rail->limits.max_srq || rail->limits.max_srq_wr < (int)receives)
+		receives = 0;
+	rail->buffers = calloc(sends, sizeof(*rail->buffers));
+	if (!rail->buffers)
+		return shunt_verbs_fail_call(rail, "allocate buffers");
+	err = shunt_verbs_map(rail, &rail->memory, (sends + receives) * BUFFER_SIZE);
+	if (err)
+		return err;
+	for (uint32_t i = 0; i < sends; i++) {
+		rail->buffers[i].bytes = rail->memory.bytes + i * BUFFER_SIZE;
+		list_append(&rail->free_buffers, &rail->buffers[i].link);
+	}
+	rail->free_count = sends;
+	return receives ? open_shared_queue(rail, sends, receives) : 0;
+}
+
+static int watch(struct verbs_rail *rail, struct shunt_watch *entry, int fd,
+		 void (*ready)(struct shunt_watch *, uint32_t))
+{
+	entry->fd = fd;
+	entry->ready = ready;
+	if (fcntl(fd, F_SETFL, O_NONBLOCK))
+		return shunt_verbs_fail_call(rail, "watch for events");
+	return rail->host->ops->watch(rail->host, entry, EPOLLIN);
+}
+
+static void destroy(struct shunt_rail *base)
+{
+	struct verbs_rail *rail = verbs_rail(base);
+	struct shunt_host *host = rail->host;
+
+	if (rail->completion_watch.events)
+		host->ops->watch(host, &rail->completion_watch, 0);
+	if (rail->event_watch.events)
+		host->ops->watch(host, &rail->event_watch, 0);
+	list_for_each(path, &rail->paths, struct verbs_path, link)
+		shunt_verbs_destroy_path(path);
+	shunt_verbs_close_datagrams(rail);
+	if (rail->srq)
+		ibv_destroy_srq(rail->srq);
+	shunt_verbs_unmap(&rail->memory);
+	if (rail->cq)
+		ibv_destroy_cq(rail->cq);
+	if (rail->channel)
+		ibv_destroy_comp_channel(rail->channel);
+	if (rail->pd)
+		ibv_dealloc_pd(rail->pd);
+	if (rail->context) {
+		host->ops->forget_fd(rail->context->cmd_fd);
+		ibv_close_device(rail->context);
+	}
+	free(rail->buffers);
+	free(rail);
+}
+
+static const struct shunt_rail_ops ops = {
+	.reaches = shunt_verbs_reaches,
+	.connect = shunt_verbs_connect,
+	.close = shunt_verbs_close,
+	.send = shunt_verbs_send,
+	.flush = shunt_verbs_flush,
+	.progress = shunt_verbs_progress,
+	.tick = shunt_verbs_tick,
+	.arm = shunt_verbs_arm,
+	.pin = shunt_verbs_pin,
+	.unpin = shunt_verbs_unpin,
+	.transfer = shunt_verbs_transfer,
+	.destroy = destroy,
+};
+
+static void initialize(struct verbs_rail *rail, struct shunt_host *host,
+		       const struct verbs_port *port)
+{
+	rail->base = (struct shunt_rail){
+		.ops = &ops,
+		.address_len = sizeof(port->address),
+		.packet_max = PACKET_MAX,
+		.eager_max = 4 * PACKET_MAX,
+		.pin_min = 512 * KIB,
+		.latency_ns = 1500,
+		.bytes_per_us = port->bytes_per_us,
+	};
+	snprintf(rail->base.device, sizeof(rail->base.device), "%s", port->name);
+	rail->host = host;
+	rail->stats = host->stats;
+	rail->port = *port;
+	rail->due = UINT64_MAX;
+	/* With its other segments, a request then fills four cache lines of a ConnectX queue. */
+	rail->inline_max = 220;
+	rail->short_request.sg_list = rail->short_parts;
+	rail->short_request.opcode = IBV_WR_SEND;
+	rail->short_parts[0].length = sizeof(struct shunt_header);
+	list_init(&rail->free_buffers);
+	list_init(&rail->holding);
+	list_init(&rail->paths);
+}
+
+int shunt_verbs_add_rail(struct shunt_host *host, const struct verbs_port *port)
+{
+	struct verbs_rail *rail = calloc(1, sizeof(*rail));
+	int err;
+
+	if (!rail) {
+		host->ops->set_error("out of memory");
+		return -ENOMEM;
+	}
+	initialize(rail, host, port);
+	err = open_device(rail);
+	if (!err)
+		err = open_buffers(rail);
+	if (!err)
+		err = shunt_verbs_open_datagrams(rail);
+	if (!err)
+		err = watch(rail, &rail->completion_watch, rail->channel->fd,
+			    shunt_verbs_on_completion);
+	if (!err)
+		err = watch(rail, &rail->event_watch, rail->context->async_fd,
+			    shunt_verbs_on_event);
+	if (err) {
+		destroy(&rail->base);
+		return err;
+	}
+	memcpy(rail->base.address, &rail->port.address, sizeof(rail->port.address));
+	return host->ops->add_rail(host, &rail->base);
+}

@@ -1,0 +1,305 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The verbs rail: one port of an InfiniBand or RoCE device. Each path is an RC
+ * queue pair, one UD queue pair carries the handshakes, and all of them share
+ * one completion queue.
+ */
+#ifndef SHUNT_TRANSPORT_VERBS_H
+#define SHUNT_TRANSPORT_VERBS_H
+
+#include <infiniband/verbs.h>
+
+#include "transport/rail.h"
+
+#define PACKET_MAX (8 * KIB)
+/* A work request carries one or more packets, each starting at a multiple of 8 bytes. */
+#define BUFFER_SIZE (PACKET_MAX + CACHE_LINE)
+#define SEND_DEPTH 64
+/* The receive buffers of each path, on a device with no shared receive queue. */
+#define OWN_RECEIVE_DEPTH 16
+#define REPOST_BATCH 8
+#define DATAGRAMS_IN 256
+#define DATAGRAMS_OUT 64
+#define PATH_BUCKETS 256
+
+/* The low bits of a work request's id; a failed completion has no valid opcode. */
+enum verbs_work {
+	/* Above them, the buffer's index. */
+	WORK_RECEIVE,
+	WORK_DATAGRAM_IN,
+	WORK_DATAGRAM_OUT,
+	/* Above them, how many requests the path has posted, this one included. */
+	WORK_SEND,
+	WORK_PIECE,
+	WORK_LAST_PIECE,
+};
+
+#define WORK_BITS 3
+
+static inline uint64_t work_id(enum verbs_work work, uint64_t number)
+{
+	return number << WORK_BITS | work;
+}
+
+static inline enum verbs_work work_of(const struct ibv_wc *completion)
+{
+	return completion->wr_id & ((1U << WORK_BITS) - 1);
+}
+
+/* On the wire. */
+struct verbs_address {
+	uint8_t gid[16];
+	/* Of the UD queue pair. */
+	uint32_t qpn;
+	uint16_t lid;
+	uint16_t pkey;
+	/* An enum ibv_gid_type and an enum ibv_mtu. */
+	uint8_t gid_type;
+	uint8_t mtu;
+	/* How many reads a queue pair serves at once. */
+	uint8_t reads;
+	/* Whether packets need a global route header. */
+	uint8_t global;
+};
+
+/* One end of a path. Numbers are reused, so the random first sequence number is part of it. */
+struct verbs_end {
+	uint32_t qpn;
+	uint32_t psn;
+};
+
+/* A datagram. An end that its sender does not know is all zeros. */
+struct verbs_message {
+	uint16_t version;
+	uint16_t kind;
+	uint32_t epoch;
+	uint32_t from_rank;
+	uint32_t to_rank;
+	struct verbs_end from;
+	struct verbs_end to;
+	struct verbs_address sender;
+	uint8_t proof[SHUNT_PROOF_LEN];
+};
+
+struct verbs_port {
+	struct ibv_device *device;
+	char name[IBV_SYSFS_NAME_MAX];
+	struct verbs_address address;
+	uint32_t bytes_per_us;
+	uint32_t message_max;
+	uint16_t pkey_index;
+	uint8_t gid_index;
+	uint8_t number;
+};
+
+/* Registered memory of the rail's own. */
+struct verbs_memory {
+	char *bytes;
+	size_t len;
+	struct ibv_mr *mr;
+};
+
+/* A send buffer: free, held by a path until its doorbell, or in flight. */
+struct verbs_buffer {
+	struct list link;
+	char *bytes;
+	uint32_t len;
+	/* In flight: the number of its work request. */
+	uint64_t number;
+};
+
+struct verbs_datagrams {
+	struct ibv_qp *qp;
+	struct verbs_memory memory;
+	/* An address handle has to outlive the send that names it. */
+	struct ibv_ah *handles[DATAGRAMS_OUT];
+	uint64_t sent;
+	uint64_t completed;
+	/* Receives that an error has flushed; with `failed`, until the queue pair restarts. */
+	unsigned int flushed;
+	bool failed;
+};
+
+struct verbs_rail {
+	struct shunt_rail base;
+	struct shunt_host *host;
+	struct shunt_stats *stats;
+	struct ibv_cq *cq;
+	/* NULL if the device has none. */
+	struct ibv_srq *srq;
+	/* A header and its payload, sent inline; filled in but for what varies. */
+	struct ibv_send_wr short_request;
+	struct ibv_sge short_parts[2];
+
+	/* The send buffers, then the shared receive buffers. */
+	struct verbs_memory memory;
+	struct verbs_buffer *buffers;
+	struct list free_buffers;
+	unsigned int free_count;
+	/* Paths that hold buffers back. */
+	struct list holding;
+	/* Receive buffers that wait to go back to the shared queue together. */
+	unsigned int spent_count;
+	uint32_t spent[REPOST_BATCH];
+
+	/* Every path that has a queue pair, closed ones too, and the same by its number. */
+	struct list paths;
+	struct verbs_path *buckets[PATH_BUCKETS];
+	/* The most completions that could be waiting at once; the queue is kept that large. */
+	int completions_max;
+	/* Calls of `progress` to skip while there is no path. */
+	unsigned int skips;
+	/* The earliest of the paths' timers. */
+	uint64_t due;
+	bool armed;
+	bool failed;
+
+	struct verbs_port port;
+	struct ibv_context *context;
+	struct ibv_device_attr limits;
+	uint32_t inline_max;
+	struct ibv_pd *pd;
+	struct ibv_comp_channel *channel;
+	struct shunt_watch completion_watch;
+	struct shunt_watch event_watch;
+	struct verbs_datagrams datagrams;
+};
+
+/* From PATH_SUSPECT on, the queue pair is in the error state and moves no data. */
+enum verbs_state {
+	PATH_CONNECTING,
+	PATH_ACCEPTING,
+	PATH_READY,
+	/* The NIC gave up; the peer is being asked whether it lives. */
+	PATH_SUSPECT,
+	/* The verdict waits for the next tick. */
+	PATH_FAILED,
+	PATH_REPORTED,
+	/* Kept until its last completions have been polled. */
+	PATH_CLOSED,
+};
+
+struct verbs_path {
+	struct shunt_path base;
+	struct ibv_qp *qp;
+	struct verbs_end local;
+	struct verbs_path *next_in_bucket;
+	enum verbs_state state;
+	/* Send queue entries that are neither in use nor promised to a held buffer. */
+	uint32_t room;
+	uint32_t inline_max;
+	uint32_t held_count;
+	uint64_t posted;
+	uint64_t completed;
+	struct list held;
+	struct list holding_link;
+	struct list in_flight;
+	/* Held or in flight. */
+	unsigned int buffer_count;
+	/* Transfers not yet wholly posted, the others, and their work requests in flight. */
+	struct list waiting;
+	struct list transferring;
+	unsigned int pieces;
+	/* Only without a shared receive queue. */
+	struct verbs_memory memory;
+
+	struct list link;
+	struct verbs_end remote;
+	struct verbs_address address;
+	uint64_t due;
+	/* Datagrams sent in this state. */
+	unsigned int tries;
+	/* `posted` at the last tick. */
+	uint64_t probed;
+	/* Whether the core has been told `ready`. */
+	bool announced;
+	/* Whether the other end is known to be gone, and so needs no notice of a close. */
+	bool orphaned;
+	enum shunt_break verdict;
+	char why[112];
+};
+
+static inline struct verbs_rail *verbs_rail(struct shunt_rail *rail)
+{
+	return container_of(rail, struct verbs_rail, base);
+}
+
+static inline struct verbs_path *verbs_path(struct shunt_path *path)
+{
+	return container_of(path, struct verbs_path, base);
+}
+
+static inline struct verbs_rail *rail_of(const struct verbs_path *path)
+{
+	return verbs_rail(path->base.rail);
+}
+
+/* port.c */
+bool shunt_verbs_reaches(struct shunt_rail *base, const void *address, size_t len);
+struct ibv_ah_attr shunt_verbs_route(const struct verbs_rail *rail, const struct verbs_address *to);
+
+/* rail.c */
+int shunt_verbs_add_rail(struct shunt_host *host, const struct verbs_port *port);
+/* Sets the error text for a verbs call that failed with errno, and yields -errno. */
+int shunt_verbs_fail_call(const struct verbs_rail *rail, const char *action);
+
+/* memory.c */
+int shunt_verbs_map(struct verbs_rail *rail, struct verbs_memory *memory, size_t len);
+void shunt_verbs_unmap(struct verbs_memory *memory);
+int shunt_verbs_pin(struct shunt_rail *base, void *buf, size_t len, unsigned int access,
+		    struct shunt_key *key);
+void shunt_verbs_unpin(struct shunt_rail *base, struct shunt_key *key);
+/* Keeps children forked from now on from holding any device open through its mappings. */
+void shunt_verbs_guard_forks(void);
+
+/* pair.c. The first sets the error text; the second yields -errno. */
+int shunt_verbs_create_path(struct verbs_rail *rail, struct verbs_path **created);
+int shunt_verbs_start_path(struct verbs_path *path);
+void shunt_verbs_stop_path(struct verbs_path *path);
+void shunt_verbs_destroy_path(struct verbs_path *path);
+
+/* send.c */
+int shunt_verbs_send(struct shunt_path *base, const struct shunt_header *header,
+		     const void *payload, unsigned int flags);
+void shunt_verbs_flush(struct shunt_rail *base);
+void shunt_verbs_transfer(struct shunt_path *base, struct shunt_transfer *transfer);
+void shunt_verbs_probe(struct verbs_path *path);
+void shunt_verbs_sent(struct verbs_path *path, enum verbs_work work, uint64_t number);
+/* Forgets all outgoing work of a path whose queue pair has stopped. */
+void shunt_verbs_abandon(struct verbs_path *path);
+
+/* poll.c */
+/* Posts one of the path's own receive buffers, or of the shared ones. Yields -errno. */
+int shunt_verbs_post_receive(struct verbs_rail *rail, struct verbs_path *path, uint32_t index);
+int shunt_verbs_progress(struct shunt_rail *base);
+/* Handles at least every completion that was waiting at the call. */
+void shunt_verbs_drain(struct verbs_rail *rail);
+void shunt_verbs_arm(struct shunt_rail *base);
+void shunt_verbs_on_completion(struct shunt_watch *watch, uint32_t events);
+void shunt_verbs_on_event(struct shunt_watch *watch, uint32_t events);
+
+/* datagram.c */
+int shunt_verbs_open_datagrams(struct verbs_rail *rail);
+void shunt_verbs_close_datagrams(struct verbs_rail *rail);
+/* Signs and sends. -EAGAIN while the queue is full; any other error means there is no route. */
+int shunt_verbs_send_datagram(struct verbs_rail *rail, const struct verbs_address *to,
+			      const struct verbs_message *message);
+void shunt_verbs_datagram_done(struct verbs_rail *rail, const struct ibv_wc *completion);
+
+/* connection.c */
+int shunt_verbs_connect(struct shunt_rail *base, int rank, uint32_t epoch, const void *address,
+			size_t len, struct shunt_path **result);
+void shunt_verbs_close(struct shunt_path *base);
+uint64_t shunt_verbs_tick(struct shunt_rail *base, uint64_t now);
+/* Takes a datagram that has proved itself. */
+void shunt_verbs_hear(struct verbs_rail *rail, const struct verbs_message *message);
+void shunt_verbs_announce(struct verbs_path *path);
+/* The NIC ran out of retries. */
+void shunt_verbs_suspect(struct verbs_path *path);
+/* Stops the path now and tells the core at the next tick. The first verdict stands. */
+printf_like(3, 4) __attribute__((cold)) void shunt_verbs_fail(struct verbs_path *path,
+							      enum shunt_break verdict,
+							      const char *format, ...);
+void shunt_verbs_fail_rail(struct verbs_rail *rail, const char *why);
+
+#endif
