@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/* Makes soft-RoCE as limited and as unforgiving as a real NIC can be. */
+#ifndef TESTS_VERBS_QUIRKS_H
+#define TESTS_VERBS_QUIRKS_H
+
+#include <stdbool.h>
+
+#define QUIRKS_INLINE_MAX 60
+#define QUIRKS_MESSAGE_MAX 65536
+
+struct quirks {
+	/* No shared receive queue, the two limits above, and 2 reads at once. */
+	bool limited;
+	/* Of datagrams. */
+	unsigned int lost_percent;
+	unsigned int doubled_percent;
+};
+
+/* Starts out limited and lossy, for programs that preload it. */
+extern struct quirks quirks;
+
+#endif
