@@ -13,6 +13,9 @@ int shunt_run_main(int argc, char **argv);
 int shunt_info_main(int argc, char **argv);
 int shunt_bench_main(int argc, char **argv);
 
+/* The name of the one that is running, or "". */
+extern const char *shunt_subcommand;
+
 /* One line on standard error, headed by the subcommand's name. %m works. */
 printf_like(1, 2) void shunt_say(const char *format, ...);
 

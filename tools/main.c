@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The `shunt` command: finds the subcommand, and holds what they share. */
-#include <shunt.h>
-#include <stdarg.h>
+/* The `shunt` command: finds the subcommand. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,40 +15,6 @@ static const struct command {
 	{ "run", shunt_run_main, "start the ranks of a job on this machine" },
 };
 
-static const char *running;
-
-void shunt_say(const char *format, ...)
-{
-	char text[1024];
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
-	va_end(args);
-	fprintf(stderr, "shunt%s%s: %s\n", running ? " " : "", running ? running : "", text);
-}
-
-int shunt_next_option(int argc, char **argv, const char *letters, const struct option *options)
-{
-	const char *word = argv[optind];
-	char quiet[32];
-	size_t count = 0;
-	int option;
-
-	snprintf(quiet, sizeof(quiet), "+:%s", letters);
-	option = getopt_long_only(argc, argv, quiet, options, NULL);
-	if (option != ':' && option != '?')
-		return option;
-	while (options[count].name)
-		count++;
-	if (option == ':')
-		shunt_say("%s needs a value", word);
-	else
-		shunt_say("%s is not an option; the nearest is --%s", word,
-			  shunt_nearest(word, options, count, sizeof(*options)));
-	return '?';
-}
-
 static void usage(FILE *out)
 {
 	fputs("Usage: shunt COMMAND [OPTION]...\n\n", out);
@@ -63,7 +27,7 @@ static void usage(FILE *out)
 static int dispatch(int argc, char **argv)
 {
 	const char *name = shunt_lower(argv[0]) + strspn(argv[0], "-");
-	bool help = !strcmp(name, "help") || !strcmp(name, "h");
+	bool help = shunt_among(name, "|help|h|");
 
 	if (help && argc > 1) {
 		static char option[] = "--help";
@@ -73,13 +37,13 @@ static int dispatch(int argc, char **argv)
 	} else if (help) {
 		usage(stdout);
 		return EXIT_SUCCESS;
-	} else if (!strcmp(name, "version") || !strcmp(name, "v")) {
+	} else if (shunt_among(name, "|version|v|")) {
 		puts("shunt " SHUNT_VERSION);
 		return EXIT_SUCCESS;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (!strcmp(name, commands[i].name)) {
-			running = commands[i].name;
+			shunt_subcommand = commands[i].name;
 			return commands[i].main(argc, argv);
 		}
 	}

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # The command reaches a context through shunt.h alone. The library's files here hold no state of one.
 shunt_command = executable('shunt',
-  'main.c',
+  'main.c', 'options.c',
   'run/run.c', 'run/server.c', 'run/spawn.c', 'run/supervise.c',
   '../ulib/base/text.c', '../ulib/boot/machine.c', '../ulib/boot/pmi_line.c',
   include_directories: internal_include,

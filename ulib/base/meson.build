@@ -3,6 +3,7 @@ library_sources += files(
   'descriptor.c',
   'error.c',
   'plugin.c',
+  'quantity.c',
   'settings.c',
   'text.c',
   'value.c',

@@ -63,9 +63,7 @@ const size_t shunt_setting_count = ARRAY_SIZE(shunt_setting_table);
 
 _Static_assert(ARRAY_SIZE(shunt_setting_table) <= SHUNT_SETTINGS_MAX, "a source for each row");
 
-#define for_each_row(row)                                           \
-	for (const struct shunt_setting *row = shunt_setting_table; \
-	     (row) < shunt_setting_table + shunt_setting_count; (row)++)
+#define TABLE_END (shunt_setting_table + ARRAY_SIZE(shunt_setting_table))
 
 /* In rising order of precedence. */
 enum source {
@@ -73,7 +71,7 @@ enum source {
 	FROM_FILE,
 	FROM_SYSFS,
 	FROM_ENVIRONMENT,
-	FROM_CALLER
+	FROM_CALLER,
 };
 
 static const char *const source_names[] = {
@@ -96,7 +94,9 @@ static bool normalise(const char *typed, size_t len, char name[NAME_ROOM])
 
 static const struct shunt_setting *find(const char *name)
 {
-	for_each_row(row) if (!strcmp(row->name, name)) return row;
+	for (const struct shunt_setting *row = shunt_setting_table; row < TABLE_END; row++)
+		if (!strcmp(row->name, name))
+			return row;
 	return NULL;
 }
 
@@ -197,8 +197,7 @@ static int read_file(const char *path, char *text)
 
 static int apply_directory(struct shunt_settings *settings, const char *directory, char *text)
 {
-	for_each_row(row)
-	{
+	for (const struct shunt_setting *row = shunt_setting_table; row < TABLE_END; row++) {
 		char path[PATH_MAX];
 		int err;
 
@@ -215,7 +214,7 @@ static int apply_directory(struct shunt_settings *settings, const char *director
 
 static int apply_node(struct shunt_settings *settings, const char *file, const char *directory)
 {
-	char *text = malloc(FILE_MAX + 1);
+	char *text = calloc(1, FILE_MAX + 1);
 	int err = text ? read_file(file, text) : shunt_fail_memory();
 
 	if (!err)
@@ -274,8 +273,7 @@ int shunt_settings_load_from(struct shunt_settings *settings, const char *text, 
 	int err;
 
 	memset(settings, 0, sizeof(*settings));
-	for_each_row(row)
-	{
+	for (const struct shunt_setting *row = shunt_setting_table; row < TABLE_END; row++) {
 		err = shunt_value_parse(row, settings, row->built_in);
 		if (err)
 			return err;
@@ -296,8 +294,7 @@ int shunt_settings_load(struct shunt_settings *settings, const char *text)
 void shunt_settings_agreed(const struct shunt_settings *settings, char *text, size_t room)
 {
 	text[0] = '\0';
-	for_each_row(row)
-	{
+	for (const struct shunt_setting *row = shunt_setting_table; row < TABLE_END; row++) {
 		if (!row->agreed)
 			continue;
 		shunt_append(text, room, "%s%s = ", text[0] ? ", " : "", row->name);
@@ -316,8 +313,7 @@ uint64_t shunt_settings_digest(const struct shunt_settings *settings)
 void shunt_settings_visit(const struct shunt_settings *settings,
 			  void (*visit)(const struct shunt_fact *fact, void *arg), void *arg)
 {
-	for_each_row(row)
-	{
+	for (const struct shunt_setting *row = shunt_setting_table; row < TABLE_END; row++) {
 		char value[SHUNT_SETTING_TEXT_MAX] = "";
 		struct shunt_fact fact = {
 			.name = row->name,

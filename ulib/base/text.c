@@ -29,6 +29,14 @@ char *shunt_lower(char *text)
 	return text;
 }
 
+bool shunt_among(const char *word, const char *words)
+{
+	char barred[WORD_MAX];
+
+	return snprintf(barred, sizeof(barred), "|%s|", word) < WORD_MAX && !strchr(word, '|') &&
+	       strstr(words, barred);
+}
+
 void shunt_append(char *text, size_t room, const char *format, ...)
 {
 	size_t len = strlen(text);

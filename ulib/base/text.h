@@ -11,6 +11,9 @@
 char *shunt_trim(char *text);
 char *shunt_lower(char *text);
 
+/* Whether `word` is one of `words`, which has each between bars: "|on|yes|". */
+bool shunt_among(const char *word, const char *words);
+
 /* Adds to the string in `text`, as far as `room` allows. */
 printf_like(3, 4) void shunt_append(char *text, size_t room, const char *format, ...);
 

@@ -2,130 +2,38 @@
 /* Converts the value of a setting from and to text. */
 #include "base/value.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "base/quantity.h"
 #include "base/text.h"
 
 #define SEPARATORS "," SHUNT_BLANKS
 #define PORT_MAX 65535
 
-struct unit {
-	/* NULL ends a table, which is in rising order. */
-	const char *symbol;
-	uint64_t scale;
-	/* In lower case, each between bars. */
-	const char *spellings;
+static const enum shunt_quantity quantities[] = {
+	[SHUNT_VALUE_NUMBER] = SHUNT_COUNT,
+	[SHUNT_VALUE_HEX] = SHUNT_COUNT,
+	[SHUNT_VALUE_SIZE] = SHUNT_BYTES,
+	[SHUNT_VALUE_TIME] = SHUNT_NANOSECONDS,
 };
-
-static const struct unit number_units[] = {
-	{ "", 1, "||" }, { "k", KIB, "|k|ki|" }, { "M", MIB, "|m|mi|" }, { NULL, 0, NULL }
-};
-
-static const struct unit size_units[] = {
-	{ "", 1, "||b|byte|bytes|" },
-	{ " KiB", KIB, "|k|kb|ki|kib|" },
-	{ " MiB", MIB, "|m|mb|mi|mib|" },
-	{ " GiB", UINT64_C(1) << 30, "|g|gb|gi|gib|" },
-	{ " TiB", UINT64_C(1) << 40, "|t|tb|ti|tib|" },
-	{ NULL, 0, NULL },
-};
-
-static const struct unit time_units[] = {
-	{ " ns", 1, "|ns|nsec|" },
-	{ " us", MICROSECOND, "|us|usec|\u00b5s|\u03bcs|" },
-	{ " ms", MILLISECOND, "|ms|msec|" },
-	{ " s", SECOND, "|s|sec|second|seconds|" },
-	{ " min", 60 * SECOND, "|min|minute|minutes|" },
-	{ NULL, 0, NULL },
-};
-
-static const struct unit *const units_of[] = {
-	[SHUNT_VALUE_NUMBER] = number_units,
-	[SHUNT_VALUE_HEX] = number_units,
-	[SHUNT_VALUE_SIZE] = size_units,
-	[SHUNT_VALUE_TIME] = time_units,
-};
-
-static bool among(const char *word, const char *spellings)
-{
-	char barred[SHUNT_SETTING_TEXT_MAX + 2];
-
-	snprintf(barred, sizeof(barred), "|%s|", word);
-	return !strchr(word, '|') && strstr(spellings, barred);
-}
 
 static bool may_be_auto(const struct shunt_setting *row)
 {
 	return !strcmp(row->built_in, "auto");
 }
 
-/* Takes the digits at `*text`, and returns how many. On overflow `value` sticks at the top. */
-static size_t take_digits(const char **text, unsigned int base, uint64_t *value)
-{
-	static const char digits[] = "0123456789abcdef";
-	const char *digit;
-	size_t count = 0;
-
-	for (*value = 0; (digit = memchr(digits, **text, base)); (*text)++, count++)
-		if (__builtin_mul_overflow(*value, base, value) ||
-		    __builtin_add_overflow(*value, digit - digits, value))
-			*value = UINT64_MAX;
-	return count;
-}
-
-/* Rounds a fraction down, and yields UINT64_MAX on overflow. */
-static bool parse_quantity(const char *text, const struct unit *unit, uint64_t *value)
-{
-	unsigned int base = strncmp(text, "0x", 2) ? 10 : 16;
-	const char *fraction = NULL;
-	uint64_t part = 0;
-	size_t places = 0;
-	size_t digits;
-
-	text += base == 16 ? 2 : text[0] == '+';
-	digits = take_digits(&text, base, value);
-	if (base == 10 && *text == '.') {
-		fraction = text + 1;
-		places = strspn(fraction, "0123456789");
-		text = fraction + places;
-	}
-	if (!digits && !places)
-		return false;
-	text += strspn(text, SHUNT_BLANKS);
-	/* Zero needs no unit. */
-	if (!*text && !*value && !fraction)
-		return true;
-	while (unit->symbol && !among(text, unit->spellings))
-		unit++;
-	/* A bare "1.000" is one to some people and a thousand to others. */
-	if (!unit->symbol || (fraction && unit->scale == 1))
-		return false;
-	while (places--)
-		part = (part + (uint64_t)(fraction[places] - '0') * unit->scale) / 10;
-	if (__builtin_mul_overflow(*value, unit->scale, value) ||
-	    __builtin_add_overflow(*value, part, value))
-		*value = UINT64_MAX;
-	return true;
-}
-
 static void format_number(const struct shunt_setting *row, uint64_t value, char *text, size_t room)
 {
-	const struct unit *best = units_of[row->kind];
-
-	for (const struct unit *unit = best; unit->symbol; unit++)
-		if (value % unit->scale == 0)
-			best = unit;
 	if (value == SHUNT_AUTO)
 		shunt_append(text, room, "auto");
 	else if (row->kind == SHUNT_VALUE_HEX)
 		shunt_append(text, room, "%#" PRIx64, value);
-	else if (row->kind == SHUNT_VALUE_NUMBER || !value)
-		shunt_append(text, room, "%" PRIu64, value);
 	else
-		shunt_append(text, room, "%" PRIu64 "%s", value / best->scale, best->symbol);
+		shunt_quantity_format(quantities[row->kind], value, text, room);
 }
 
 static int refuse(const struct shunt_setting *row, const char *fault)
@@ -141,7 +49,7 @@ static int parse_number(const struct shunt_setting *row, const char *text, uint6
 	uint64_t value = SHUNT_AUTO;
 
 	if (!may_be_auto(row) || strcmp(text, "auto") != 0) {
-		if (!parse_quantity(text, units_of[row->kind], &value))
+		if (!shunt_quantity_parse(quantities[row->kind], text, &value))
 			return refuse(row, "is not understood");
 		if (value < row->min || value > row->max)
 			return refuse(row, value < row->min ? "is too small" : "is too large");
@@ -152,41 +60,37 @@ static int parse_number(const struct shunt_setting *row, const char *text, uint6
 
 static int parse_switch(const struct shunt_setting *row, const char *text, bool *field)
 {
-	bool on = among(text, "|on|yes|y|true|1|enable|enabled|");
+	bool on = shunt_among(text, "|on|yes|y|true|1|enable|enabled|");
 
-	if (!on && !among(text, "|off|no|n|false|0|disable|disabled|"))
+	if (!on && !shunt_among(text, "|off|no|n|false|0|disable|disabled|"))
 		return refuse(row, "is not understood");
 	*field = on;
 	return 0;
 }
 
-static int parse_ports(const struct shunt_setting *row, const char *text, uint64_t *field)
+static int parse_ports(const struct shunt_setting *row, char *text, uint64_t *field)
 {
-	uint64_t low = 0;
-	uint64_t high = 0;
+	int low = 0;
+	int high = 0;
 
-	if (!among(text, "|any|auto|0|")) {
-		take_digits(&text, 10, &low);
-		high = low;
-		if (*text) {
-			text += strspn(text, "-:." SHUNT_BLANKS);
-			take_digits(&text, 10, &high);
-		}
-		if (*text || !low || !high)
-			return refuse(row, "is not understood");
-		if (low > high || high > PORT_MAX)
-			return refuse(row, low > high ? "runs backwards" : "is too large");
+	if (!shunt_among(text, "|any|auto|0|")) {
+		char *first = strsep(&text, "-:");
+
+		if (!shunt_parse_int(first, 1, PORT_MAX, &low) ||
+		    !shunt_parse_int(text ? text : first, low, PORT_MAX, &high))
+			return refuse(row, "is not a range of ports");
 	}
-	field[0] = low;
-	field[1] = high;
+	field[0] = (uint64_t)low;
+	field[1] = (uint64_t)high;
 	return 0;
 }
 
 /* Device names keep their letter case, as the kernel tells eth0 from ETH0. */
 static int parse_devices(const struct shunt_setting *row, char *text, char *field)
 {
-	if (strpbrk(text, "\"'=;"))
-		return refuse(row, "is not understood");
+	for (const char *at = text; *at; at++)
+		if (!isascii(*at) || strchr("\"'=;[]*^", *at))
+			return refuse(row, "holds a character that no device's name has");
 	field[0] = '\0';
 	for (char *name; (name = strtok_r(text, SEPARATORS, &text));)
 		shunt_append(field, SHUNT_SETTING_TEXT_MAX, "%s%s", field[0] ? "," : "", name);
@@ -296,7 +200,7 @@ void shunt_value_describe(const struct shunt_setting *row, char *text, size_t ro
 	shunt_append(text, room, "%s", phrases[row->kind]);
 	if (row->kind == SHUNT_VALUE_TRANSPORTS)
 		format_transports(UINT64_MAX, text, room);
-	if (row->kind < ARRAY_SIZE(units_of)) {
+	if (row->kind < ARRAY_SIZE(quantities)) {
 		shunt_append(text, room, " from ");
 		format_number(row, row->min, text, room);
 		shunt_append(text, room, " to ");

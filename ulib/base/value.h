@@ -23,12 +23,12 @@ enum shunt_value_kind {
 struct shunt_setting {
 	const char *name;
 	size_t offset;
-	enum shunt_value_kind kind;
 	/* As a user would write it. A number whose default is "auto" may be SHUNT_AUTO. */
 	const char *built_in;
 	const char *meaning;
 	uint64_t min;
 	uint64_t max;
+	enum shunt_value_kind kind;
 	/* Whether all ranks must have the same value. */
 	bool agreed;
 };

@@ -25,7 +25,7 @@ struct pmix_job {
 static struct {
 	pthread_mutex_t lock;
 	struct shunt_launcher_use use;
-	printf_like(1, 2) void (*_Atomic set_error)(const char *format, ...);
+	printf_like(1, 2) void (*set_error)(const char *format, ...);
 	bool joined;
 	pmix_proc_t self;
 	int size;
@@ -158,16 +158,16 @@ static int open_job(void (*set_error)(const char *format, ...), struct shunt_boo
 	struct pmix_job *job;
 	pmix_status_t status;
 
-	launcher.set_error = set_error;
-	if (!shunt_launcher_claim(&owner))
-		return fail(-EPERM, SHUNT_FORKED_TEXT);
+	if (!shunt_launcher_claim(&owner)) {
+		set_error(SHUNT_FORKED_TEXT);
+		return -EPERM;
+	}
 	job = calloc(1, sizeof(*job));
-	if (!job)
-		return fail(-ENOMEM, "out of memory");
 	pthread_mutex_lock(&launcher.lock);
-	status = join();
+	if (!launcher.set_error)
+		launcher.set_error = set_error;
+	status = job ? join() : PMIX_ERR_NOMEM;
 	launcher.use.open += status == PMIX_SUCCESS;
-	job->boot = (struct shunt_boot){ &ops, (int)launcher.self.rank, launcher.size };
 	pthread_mutex_unlock(&launcher.lock);
 	if (status != PMIX_SUCCESS) {
 		free(job);
@@ -176,6 +176,7 @@ static int open_job(void (*set_error)(const char *format, ...), struct shunt_boo
 			"cannot join the job through PMIx: %s; if PMIX_RANK is left from another job, unset it",
 			PMIx_Error_string(status));
 	}
+	job->boot = (struct shunt_boot){ &ops, (int)launcher.self.rank, launcher.size };
 	*boot = &job->boot;
 	return 0;
 }
