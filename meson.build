@@ -25,6 +25,7 @@ library_sources = []
 plugins = {}
 subdir('ulib/base')
 subdir('ulib/boot')
+subdir('ulib/transport/tcp')
 subdir('ulib/transport/verbs')
 
 # Unit tests link this archive to reach internal functions.

@@ -177,7 +177,7 @@ int side_open(struct side *side, int rank, const char *device, const char *setti
 	for (size_t i = 0; i < sizeof(pattern); i++)
 		pattern[i] = (uint8_t)(i * i % 65521);
 	*side = (struct side){
-		.host = { &host_ops, &side->settings, &side->stats, rank, 3 },
+		.host = { &host_ops, &side->settings, &side->stats, rank, 3, 0 },
 		.device = device,
 		.epoll = epoll_create1(0),
 		.verdict = NO_VERDICT,

@@ -150,6 +150,8 @@ struct shunt_host {
 	struct shunt_stats *stats;
 	int rank;
 	int size;
+	/* Equal for ranks that share a network namespace: the `host` of shunt_place. */
+	uint64_t id;
 };
 
 enum shunt_break {

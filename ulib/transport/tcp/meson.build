@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: MIT
+library_sources += files(
+  'address.c',
+  'devices.c',
+  'dial.c',
+  'greeting.c',
+  'link.c',
+  'listen.c',
+  'rail.c',
+  'receive.c',
+  'send.c',
+)
