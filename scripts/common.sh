@@ -21,6 +21,7 @@ usage() {
 	sed -n '3,/^[^#]/s/^# \?//p' "$0"
 }
 
+# shellcheck disable=SC2034 # The callers of parse_options read it.
 options=()
 
 # parse_options LONG_OPTIONS ARGUMENT... fills `options` with the options, "--" and the command.
