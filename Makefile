@@ -4,18 +4,24 @@
 PREFIX ?= /usr/local
 # Recipes read it from the environment, where no character in it needs quoting.
 export PREFIX
+KDIR ?= /lib/modules/$(shell uname -r)/build
+export KDIR
 
 define build
 @scripts/configure build
 @ninja -C build
 endef
 
-.PHONY: all run test lint install clean
+.PHONY: all module run test lint install clean
 # The targets share build directories and apt's lock, and each uses all cores by itself.
 .NOTPARALLEL:
 
 all:
 	$(build)
+
+module:
+	@kmod/build "$$KDIR" build/module
+	@cp build/module/shunt.ko .
 
 run:
 	@scripts/packages build
@@ -38,4 +44,4 @@ bench-%: bench/%
 	@$<
 
 clean:
-	rm -rf build build-*/
+	rm -rf build build-*/ shunt.ko
