@@ -45,19 +45,6 @@ static void map_private(struct area *area)
 	memset(area->bytes, 1, area->len);
 }
 
-/* With free pages on either side in physical memory, for compaction to move it into. */
-static void map_among_holes(struct area *area)
-{
-	struct area before = { .len = 8 * MIB, .fd = -1 };
-	struct area after = before;
-
-	map_private(&before);
-	map_private(area);
-	map_private(&after);
-	area_unmap(&before);
-	area_unmap(&after);
-}
-
 static void map_file(struct area *area, unsigned int file_flags, int flags)
 {
 	area->fd = memfd_create("area", MFD_CLOEXEC | file_flags);
@@ -307,11 +294,7 @@ static bool merge(const struct area *area)
 	return true;
 }
 
-static bool compact(const struct area *area)
-{
-	return !sysfs_write("/proc/sys/vm/compact_memory", "1");
-}
-
+/* Compaction and memory hot-unplug move pages with the same code, but not on request. */
 static bool change_node(const struct area *area)
 {
 	unsigned long other;
@@ -370,7 +353,6 @@ const struct change changes[] = {
 	CHANGE("swapping", private, page_out, .advisory = true),
 	CHANGE("collapse into a huge page", small_pages, collapse, .advisory = true),
 	CHANGE("merging by KSM", private, merge, .advisory = true),
-	CHANGE("compaction", among_holes, compact, .advisory = true),
 	CHANGE("migration to another node", private, change_node, .advisory = true),
 };
 
