@@ -25,6 +25,8 @@ library_sources = []
 plugins = {}
 subdir('ulib/base')
 subdir('ulib/boot')
+subdir('ulib/core')
+subdir('ulib/transport/shm')
 subdir('ulib/transport/tcp')
 subdir('ulib/transport/verbs')
 

@@ -66,8 +66,9 @@ struct shunt {
 	bool held;
 	/* More ranks share this rank's CPUs than there are CPUs, so waiting calls yield. */
 	bool crowded;
-	/* Inside shunt_finalize(). */
+	/* Inside shunt_finalize(); and past its barrier. */
 	bool closing;
+	bool leaving;
 	bool armed;
 	bool warned_fallback;
 	/* Ends bursts of sends: counts polls and waits. */
@@ -106,6 +107,7 @@ struct shunt {
 	uint32_t next_team_id;
 	struct shunt_window_slot *windows;
 	uint32_t window_slots;
+	uint32_t free_window;
 	uint32_t window_count;
 	/* A tsearch(3) tree of what was allocated or registered. */
 	void *regions;
@@ -153,6 +155,26 @@ static always_inline int shunt_leave(struct shunt *ctx, int ret)
 }
 
 #define shunt_fail_null(what) shunt_fail(-EINVAL, "%s is NULL", what)
-#define shunt_fail_flags(flags) shunt_fail(-EINVAL, "flags %#x are unknown", flags)
+
+static inline int shunt_check_flags(unsigned int flags, unsigned int known)
+{
+	return flags & ~known ? shunt_fail(-EINVAL, "flags %#x are unknown", flags & ~known) : 0;
+}
+
+static inline int shunt_check_buffer(const void *buf, size_t len)
+{
+	if (unlikely(!buf && len))
+		return shunt_fail(-EINVAL, "the buffer is NULL, but its length is %zu", len);
+	if (unlikely(len > PTRDIFF_MAX))
+		return shunt_fail(-EINVAL, "a length of %zu is more than a buffer can have", len);
+	return 0;
+}
+
+static inline int shunt_check_timeout(int timeout_ms)
+{
+	if (likely(timeout_ms >= -1))
+		return 0;
+	return shunt_fail(-EINVAL, "a timeout of %d ms is negative; -1 waits for ever", timeout_ms);
+}
 
 #endif

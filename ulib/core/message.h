@@ -59,7 +59,9 @@ struct shunt_message *shunt_match_offer(struct shunt *ctx, struct shunt_envelope
 					uint32_t request);
 /* Frees a kept message and returns its credit. */
 void shunt_match_drop(struct shunt_message *message);
-/* Drops every kept message of a team. */
+/* The same for one that will never be received: a sender that waits is told. */
+void shunt_match_discard(struct shunt_message *message);
+/* Discards every kept message of a team. */
 void shunt_match_purge(struct shunt_team *team);
 
 void shunt_credit_send(struct shunt_peer *peer, unsigned int class);
@@ -85,7 +87,9 @@ void shunt_bulk_fence(struct shunt_req *req);
 bool shunt_bulk_pump(struct shunt_peer *peer);
 /* Starts the unfinished transfers on a new path. */
 void shunt_bulk_resume(struct shunt_peer *peer);
-/* The length of the packets into which `len` bytes are cut. */
+/* The longest message that may be sent ahead of its receive. */
+size_t shunt_eager_limit(const struct shunt_peer *peer);
+/* The length of the packets into which `len` bytes are cut; for 0, the most left whole. */
 size_t shunt_fragment_size(const struct shunt_peer *peer, size_t len);
 void shunt_path_transferred(struct shunt_path *path, struct shunt_transfer *transfer);
 /* Where a DATA or PUSH packet's payload belongs, or NULL. */

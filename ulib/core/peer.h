@@ -10,6 +10,8 @@ struct shunt_packet {
 	struct shunt_packet *next;
 	/* `data`, or memory that a request keeps valid. */
 	const void *payload;
+	/* On any path. */
+	bool sent;
 	struct shunt_header header;
 	char data[];
 };
@@ -17,7 +19,7 @@ struct shunt_packet {
 struct shunt_peer {
 	/* `link` while nothing is queued, so that a packet can go straight into its ring. */
 	struct shunt_link *open_link;
-	/* Set for a peer reached through shared memory, until it fails. */
+	/* Set for a peer reached through shared memory. */
 	struct shunt_link *link;
 	/* The longest message that goes out as one packet. */
 	size_t short_max;
@@ -81,9 +83,7 @@ struct shunt_peer {
 
 /* The record of a rank in the job, made if need be; NULL with the error text set. */
 struct shunt_peer *shunt_peer_find(struct shunt *ctx, int rank);
-/* Starts to connect if there is no path. Returns the peer's error, with its text set. */
-int shunt_peer_connect(struct shunt_peer *peer);
-/* Both together, for a peer that an operation names. A peer that has failed is still given. */
+/* The same, and starts to connect if there is no path. A peer that has failed is still given. */
 struct shunt_peer *shunt_peer_open(struct shunt *ctx, int rank);
 /* Returns the peer's error and sets the text. */
 int shunt_peer_error(const struct shunt_peer *peer);
@@ -93,6 +93,12 @@ printf_like(3, 4) void shunt_peer_fail(struct shunt_peer *peer, int error, const
 void shunt_peer_misbehaved(struct shunt_peer *peer, const struct shunt_header *header);
 void shunt_peers_tick(struct shunt *ctx, uint64_t now);
 void shunt_peers_close(struct shunt *ctx);
+
+/* A peer that has finalized has failed, but is not dead: it spoils no team. */
+static inline bool shunt_peer_is_dead(const struct shunt_peer *peer)
+{
+	return peer->error && peer->error != -ENOTCONN;
+}
 
 /* A range of a local peer's heap; NULL if it is not in there, or the peer has yet to greet us. */
 static inline void *shunt_peer_map(struct shunt_peer *peer, uint64_t offset, uint64_t len)

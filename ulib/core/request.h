@@ -41,7 +41,7 @@ struct shunt_req {
 	uint32_t id;
 	enum shunt_req_state state;
 
-	/* Everything from here on starts as zero. */
+	/* From here on everything starts as zero, except `transfer`. */
 	enum shunt_req_kind kind;
 	int outcome;
 	char *error;
@@ -77,6 +77,9 @@ struct shunt_req {
 			/* If not 0, the notification that follows a put. */
 			uint64_t value;
 			uint32_t slot;
+			/* Whether it ends only when earlier puts have landed; and asks in any case.
+			 */
+			bool flush;
 			bool confirm;
 		} access;
 		size_t children;
@@ -84,8 +87,9 @@ struct shunt_req {
 	};
 	/* The rail that `transfer` is meant for; NULL if the request only keeps its place. */
 	struct shunt_rail *rail;
+	/* Whether a path has been given `transfer`. */
+	bool started;
 
-	/* Not zeroed. */
 	struct shunt_transfer transfer;
 };
 
@@ -104,10 +108,14 @@ struct shunt_req *shunt_req_new(struct shunt *ctx, enum shunt_req_kind kind,
 struct shunt_req *shunt_req_find(struct shunt_peer *peer, uint32_t id, enum shunt_req_state state);
 /* If `outcome` is a failure, its text is this thread's shunt_last_error(). */
 void shunt_req_finish(struct shunt_req *req, int outcome);
+/* Counts off one of a group's children, which ended with `outcome`. */
+void shunt_req_child_done(struct shunt_req *group, int outcome);
 /* Frees a finished request and returns its outcome, with the error text set. */
 int shunt_req_reap(struct shunt_req *req);
 /* Waits without limit, and reaps. */
 int shunt_req_await(struct shunt_req *req);
+/* Returns -ETIMEDOUT, saying who is awaited (NULL: anybody); a poll is spared the text. */
+int shunt_time_out(int timeout_ms, const struct shunt_peer *peer, const char *action);
 /* Fails the requests that wait for failed peers. */
 void shunt_requests_sweep(struct shunt *ctx);
 

@@ -67,7 +67,16 @@ struct shunt_team {
 };
 
 /* Checks a team and a peer from the user, and enters the context. */
-int shunt_team_enter(struct shunt_team *team, int peer, bool any_allowed);
+static inline int shunt_team_enter(struct shunt_team *team, int peer, bool any_allowed)
+{
+	if (unlikely(!team))
+		return shunt_fail_null("the team");
+	if (unlikely((unsigned int)peer >= (unsigned int)team->size &&
+		     !(any_allowed && peer == SHUNT_ANY_PEER)))
+		return shunt_fail(-EINVAL, "peer %d is not a rank of this team of %d", peer,
+				  team->size);
+	return shunt_enter(team->ctx);
+}
 
 /* As shunt_peer_open(), for a member. */
 static inline struct shunt_peer *shunt_team_peer(struct shunt_team *team, int rank)
@@ -83,8 +92,8 @@ void shunt_team_notice(struct shunt_team *team, int rank, const void *payload, s
 void shunt_on_notice(struct shunt_peer *peer, const struct shunt_header *header,
 		     const void *payload);
 
-/* Makes the world, and checks that its ranks agree. */
-int shunt_world_open(struct shunt *ctx);
+/* Look for dead members. */
+void shunt_team_sweep(struct shunt_team *team);
 void shunt_teams_sweep(struct shunt *ctx);
 void shunt_teams_close(struct shunt *ctx);
 

@@ -59,6 +59,7 @@ enum shunt_packet_type {
 
 /* Flags of a reply. */
 #define SHUNT_REPLY_RETRACTED 1U
+#define SHUNT_REPLY_REFUSED 2U
 
 struct shunt_extent {
 	uint64_t len;

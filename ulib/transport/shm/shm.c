@@ -233,10 +233,10 @@ static uint32_t choose_data_size(int ranks)
 	return (uint32_t)size;
 }
 
-int shunt_shm_open(struct shunt_host *host, uint64_t host_id, struct shunt_shm **result)
+int shunt_shm_open(struct shunt_host *host, bool listen, struct shunt_shm **result)
 {
 	struct shunt_shm *shm = calloc(1, sizeof(*shm));
-	struct address address = { .host = host_id };
+	struct address address = { .host = host->id };
 	int ret;
 
 	if (!shm)
@@ -256,7 +256,7 @@ int shunt_shm_open(struct shunt_host *host, uint64_t host_id, struct shunt_shm *
 	list_init(&shm->sockets);
 	list_init(&shm->closed_links);
 	ret = shunt_heap_open(&shm->heap);
-	if (!ret && host_id) {
+	if (!ret && listen) {
 		ret = shunt_greeting_listen(shm, &address.socket);
 		memcpy(shm->rail.address, &address, sizeof(address));
 		shm->rail.address_len = sizeof(address);

@@ -39,9 +39,9 @@ struct shunt_shm {
 
 /*
  * Always gives a rail, for its heap and for a rank's path to itself; it reaches
- * others only if `host_id`, which is equal for ranks of one host, is not 0.
+ * others only if `listen` is set.
  */
-int shunt_shm_open(struct shunt_host *host, uint64_t host_id, struct shunt_shm **result);
+int shunt_shm_open(struct shunt_host *host, bool listen, struct shunt_shm **result);
 /* Undoes `arm`, so that peers stop paying for wake-ups. */
 void shunt_shm_disarm(struct shunt_shm *shm);
 void shunt_link_wake(struct shunt_link *link);

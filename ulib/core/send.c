@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The sender's side of a message. A short one is a single packet. A longer one
+ * is pushed in several while the receiver's credit lasts. Otherwise only an
+ * offer travels, and the receiver fetches the data or asks for it.
+ */
+#include "core/message.h"
+#include "core/region.h"
+
+/* From here up, one copy out of the heap beats two through the ring. */
+#define MAPPED_MIN (4 * KIB)
+
+size_t shunt_eager_limit(const struct shunt_peer *peer)
+{
+	uint64_t limit = peer->ctx->settings.eager_limit;
+
+	return MIN(limit == SHUNT_AUTO ? peer->rail->eager_max : limit, peer->ctx->credit / 4);
+}
+
+void shunt_credit_send(struct shunt_peer *peer, unsigned int class)
+{
+	struct shunt_header header = { .type = SHUNT_PACKET_CREDIT,
+				       .id = class,
+				       .tag = peer->owed[class] };
+
+	peer->owed[class] = 0;
+	shunt_post(peer, header, NULL, peer->ctx->helper.running ? SHUNT_SEND_MORE : 0);
+}
+
+void shunt_on_credit(struct shunt_peer *peer, const struct shunt_header *header,
+		     const void *payload)
+{
+	if (header->id >= SHUNT_CLASSES || header->tag > SHUNT_CREDIT_MAX)
+		shunt_peer_misbehaved(peer, header);
+	else
+		peer->credit[header->id] += (uint32_t)header->tag;
+}
+
+static always_inline struct shunt_header address(const struct shunt_team *team, int rank,
+						 enum shunt_lane lane, uint64_t tag,
+						 enum shunt_packet_type type, size_t len)
+{
+	return (struct shunt_header){ .type = type,
+				      .len = (uint32_t)len,
+				      .id = shunt_channel(team->members[rank].id, lane),
+				      .rank = (uint32_t)team->rank,
+				      .tag = tag };
+}
+
+static always_inline bool has_credit(const struct shunt_peer *peer, enum shunt_lane lane,
+				     size_t len)
+{
+	return peer->credit[shunt_class(lane)] >= len + SHUNT_MESSAGE_COST;
+}
+
+static always_inline void count_eager(struct shunt_peer *peer, enum shunt_lane lane, size_t len)
+{
+	struct shunt_stats *stats = &peer->ctx->stats;
+
+	peer->credit[shunt_class(lane)] -= (uint32_t)len + SHUNT_MESSAGE_COST;
+	stats->messages_sent++;
+	stats->bytes_sent += len;
+	stats->bytes_copied += len;
+}
+
+static void push(struct shunt_peer *peer, struct shunt_header offer, const char *buf, size_t len,
+		 unsigned int flags)
+{
+	struct shunt_extent extent = { .len = len };
+	size_t size = shunt_fragment_size(peer, len);
+
+	offer.flags = SHUNT_EXTENT_PUSHED;
+	shunt_post(peer, offer, &extent, SHUNT_SEND_MORE);
+	for (size_t offset = 0; offset < len; offset += size) {
+		struct shunt_header header = { .type = SHUNT_PACKET_PUSH,
+					       .len = (uint32_t)MIN(size, len - offset),
+					       .tag = offset };
+
+		shunt_post(peer, header, buf + offset,
+			   offset + size < len ? SHUNT_SEND_MORE : flags);
+	}
+}
+
+/* Says in `extent` how the receiver can reach the data by itself, and returns the flags for it. */
+static uint16_t expose(struct shunt_req *req, struct shunt_extent *extent)
+{
+	struct shunt_peer *peer = req->peer;
+
+	if (peer->link) {
+		extent->address = shunt_heap_offset(&req->ctx->shm->heap, req->buf, req->len);
+		return extent->address ? SHUNT_EXTENT_MAPPED : 0;
+	}
+	req->pin = shunt_pin_acquire(req->ctx, peer->rail, req->buf, req->len,
+				     SHUNT_ACCESS_REMOTE_READ, false);
+	if (!req->pin)
+		return 0;
+	extent->address = (uintptr_t)req->buf;
+	extent->key = req->pin->key.remote;
+	extent->rail = (uint32_t)peer->rail->index;
+	return SHUNT_EXTENT_KEYED;
+}
+
+static void offer(struct shunt_req *req, struct shunt_header header, bool waiting)
+{
+	struct shunt_extent extent = { .len = req->len, .request = req->id };
+	struct shunt_stats *stats = &req->ctx->stats;
+
+	header.flags = expose(req, &extent) | (waiting ? SHUNT_EXTENT_WAITING : 0);
+	req->state = SHUNT_REQ_REPLY;
+	req->message.offered = true;
+	shunt_post(req->peer, header, &extent, 0);
+	stats->messages_sent++;
+	stats->bytes_sent += req->len;
+	stats->rendezvous++;
+}
+
+static bool goes_ahead(struct shunt_peer *peer, enum shunt_lane lane, const void *buf, size_t len)
+{
+	struct shunt *ctx = peer->ctx;
+
+	if (len > shunt_eager_limit(peer) || !has_credit(peer, lane, len))
+		return false;
+	return !peer->link || len < MAPPED_MIN || ctx->settings.eager_limit != SHUNT_AUTO ||
+	       ctx->crowded || !shunt_heap_offset(&ctx->shm->heap, buf, len);
+}
+
+static noinline int send_long(struct shunt_team *team, enum shunt_lane lane, const void *buf,
+			      size_t len, int rank, uint64_t tag, bool waiting,
+			      struct shunt_req **result)
+{
+	struct shunt_peer *peer = shunt_team_peer(team, rank);
+	struct shunt_header header =
+		address(team, rank, lane, tag, SHUNT_PACKET_OFFER, sizeof(struct shunt_extent));
+	struct shunt_req *req;
+
+	if (!peer)
+		return -EIO;
+	if (peer->error)
+		return shunt_peer_error(peer);
+	if (goes_ahead(peer, lane, buf, len)) {
+		count_eager(peer, lane, len);
+		if (len <= peer->short_max)
+			shunt_post(peer, address(team, rank, lane, tag, SHUNT_PACKET_SEND, len),
+				   buf, 0);
+		else
+			push(peer, header, buf, len, 0);
+		return peer->error ? shunt_peer_error(peer) : 0;
+	}
+	req = shunt_req_new(team->ctx, SHUNT_REQ_SEND, peer, &team->users);
+	if (!req)
+		return -ENOMEM;
+	req->buf = (char *)buf;
+	req->len = len;
+	req->message.channel = header.id;
+	req->message.rank = team->rank;
+	req->message.tag = tag;
+	offer(req, header, waiting);
+	*result = req;
+	return 0;
+}
+
+/* Sends a message that fits one packet to a peer that is in use. False if it is not one. */
+static always_inline bool send_short(struct shunt_team *team, enum shunt_lane lane, const void *buf,
+				     size_t len, int rank, uint64_t tag, bool in_burst)
+{
+	struct shunt_peer *peer = team->ctx->peers[team->members[rank].rank];
+
+	if (unlikely(!peer || len >= peer->short_max || !has_credit(peer, lane, len)))
+		return false;
+	if (!shunt_post_direct(peer, address(team, rank, lane, tag, SHUNT_PACKET_SEND, len), buf)) {
+		struct shunt_header header = address(team, rank, lane, tag, SHUNT_PACKET_SEND, len);
+		unsigned int flags = in_burst ? shunt_burst_flag(peer) : 0;
+
+		shunt_post_sequenced(peer, &header, buf, flags);
+		if (in_burst && !flags)
+			shunt_burst_begin(peer);
+	}
+	count_eager(peer, lane, len);
+	return true;
+}
+
+int shunt_start_send(struct shunt_team *team, enum shunt_lane lane, const void *buf, size_t len,
+		     int rank, uint64_t tag, bool waiting, struct shunt_req **req)
+{
+	*req = NULL;
+	if (send_short(team, lane, buf, len, rank, tag, false))
+		return 0;
+	return send_long(team, lane, buf, len, rank, tag, waiting, req);
+}
+
+static noinline int send_slow(struct shunt_team *team, const void *buf, size_t len, int peer,
+			      uint64_t tag, struct shunt_req **result)
+{
+	struct shunt_req *req = NULL;
+	int ret = shunt_check_buffer(buf, len) ?: shunt_team_enter(team, peer, false);
+
+	if (ret)
+		return ret;
+	if (!send_short(team, SHUNT_LANE_USER, buf, len, peer, tag, result))
+		ret = shunt_req_admit(team->ctx, result)
+			      ?: send_long(team, SHUNT_LANE_USER, buf, len, peer, tag, !result,
+					   &req);
+	return shunt_leave(team->ctx, ret ?: shunt_req_conclude(team->ctx, req, result));
+}
+
+int shunt_send(struct shunt_team *team, const void *buf, size_t len, int peer, uint64_t tag,
+	       struct shunt_req **req)
+{
+	if (likely(team && buf && (unsigned int)peer < (unsigned int)team->size &&
+		   shunt_enter_fast(team->ctx))) {
+		struct shunt *ctx = team->ctx;
+		bool sent = send_short(team, SHUNT_LANE_USER, buf, len, peer, tag, req);
+
+		shunt_leave_fast(ctx);
+		if (likely(sent))
+			return shunt_req_conclude(ctx, NULL, req);
+	}
+	return send_slow(team, buf, len, peer, tag, req);
+}
+
+/* The receiver asks for the data from `tag` on, as packets or written into its heap. */
+void shunt_on_accept(struct shunt_peer *peer, const struct shunt_header *header,
+		     const void *payload)
+{
+	struct shunt_req *req = shunt_req_find(peer, header->id, SHUNT_REQ_REPLY);
+	struct shunt_extent extent;
+	void *target;
+
+	memcpy(&extent, payload, sizeof(extent));
+	if (!req || req->kind != SHUNT_REQ_SEND || header->tag > req->len ||
+	    extent.len > req->len - header->tag) {
+		shunt_peer_misbehaved(peer, header);
+		return;
+	}
+	req->message.offered = false;
+	target = header->flags & SHUNT_EXTENT_MAPPED
+			 ? shunt_peer_map(peer, extent.address, extent.len)
+			 : NULL;
+	if (target) {
+		memcpy(target, req->buf + header->tag, extent.len);
+		shunt_post(peer,
+			   (struct shunt_header){ .type = SHUNT_PACKET_WRITTEN,
+						  .id = extent.request,
+						  .tag = extent.len },
+			   NULL, 0);
+		peer->ctx->stats.bytes_direct += extent.len;
+		return;
+	}
+	req->remote = extent.request;
+	req->moved = header->tag;
+	req->len = header->tag + extent.len;
+	shunt_bulk_stream(req);
+}
+
+void shunt_withdraw(struct shunt_req *req)
+{
+	if (req->state == SHUNT_REQ_POSTED) {
+		shunt_req_finish(req, shunt_fail(-ECANCELED, "the receive was cancelled"));
+	} else if (req->state == SHUNT_REQ_REPLY && req->kind == SHUNT_REQ_SEND &&
+		   req->message.offered) {
+		struct shunt_extent extent = { .request = req->id };
+
+		req->message.offered = false;
+		shunt_post(req->peer,
+			   (struct shunt_header){ .type = SHUNT_PACKET_RETRACT,
+						  .len = sizeof(extent),
+						  .id = req->message.channel,
+						  .rank = (uint32_t)req->message.rank,
+						  .tag = req->message.tag },
+			   &extent, 0);
+	}
+}
+
+void shunt_on_reply(struct shunt_peer *peer, const struct shunt_header *header, const void *payload)
+{
+	bool refused = header->flags & SHUNT_REPLY_REFUSED;
+	struct shunt_req *req = shunt_req_find(peer, header->id, SHUNT_REQ_REPLY)
+					?: shunt_req_find(peer, header->id, SHUNT_REQ_FILL);
+	int outcome = 0;
+
+	if (!req || (req->state == SHUNT_REQ_FILL && !(refused && req->kind == SHUNT_REQ_GET))) {
+		shunt_peer_misbehaved(peer, header);
+		return;
+	}
+	if (refused)
+		outcome = shunt_fail(-ESTALE, "rank %d on %s has freed the window", peer->rank,
+				     peer->host_name);
+	else if (req->kind == SHUNT_REQ_PUT)
+		peer->puts_landed = header->tag;
+	else if (req->kind == SHUNT_REQ_ATOMIC && req->access.old)
+		*req->access.old = header->tag;
+	else if (header->flags & SHUNT_REPLY_RETRACTED)
+		outcome = shunt_fail(-ECANCELED, "the message was withdrawn, or its team freed");
+	shunt_req_finish(req, outcome);
+}
