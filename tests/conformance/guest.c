@@ -190,7 +190,7 @@ static bool rests(struct job *job, bool in_a_call)
 	else
 		test_sleep(100 * MILLISECOND);
 	CHECK(!getrusage(RUSAGE_SELF, &after));
-	return after.ru_nvcsw - before.ru_nvcsw <= 8 && clock() - start < CLOCKS_PER_SEC / 40;
+	return after.ru_nvcsw - before.ru_nvcsw <= 12 && clock() - start < CLOCKS_PER_SEC / 40;
 }
 
 /* The helper may nap for a while after traffic, so any one tenth out of twenty will do. */

@@ -108,7 +108,7 @@ static int open_locally(struct shunt *ctx)
 static bool has_unsent(struct shunt *ctx)
 {
 	list_for_each(peer, &ctx->known_peers, struct shunt_peer, entry)
-		if (peer->oldest && !peer->error)
+		if (!peer->error && (peer->oldest || (peer->link && !peer->link->greeted)))
 			return true;
 	return false;
 }

@@ -166,7 +166,7 @@ static inline int shunt_check_buffer(const void *buf, size_t len)
 	if (unlikely(!buf && len))
 		return shunt_fail(-EINVAL, "the buffer is NULL, but its length is %zu", len);
 	if (unlikely(len > PTRDIFF_MAX))
-		return shunt_fail(-EINVAL, "a length of %zu is more than a buffer can have", len);
+		return shunt_fail(-EINVAL, "a length of %zu is beyond that of any buffer", len);
 	return 0;
 }
 

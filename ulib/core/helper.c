@@ -26,7 +26,7 @@ struct rest {
 	uint64_t time;
 	/* Whether the rails may end it early. */
 	bool on_rails;
-	/* Doubles while nothing happens. */
+	/* Grows while nothing happens; 0 after a kick. */
 	uint64_t backoff;
 };
 
@@ -79,12 +79,14 @@ static bool is_expecting(const struct shunt *ctx)
 static void serve(struct shunt *ctx, struct rest *rest)
 {
 	bool moved = shunt_chores(ctx);
-	uint64_t now;
+	uint64_t growth, now;
 
 	ctx->stats.helper_passes++;
 	if (moved)
 		follow_traffic(ctx);
-	rest->backoff = moved ? NAP_MIN : MIN(2 * rest->backoff, SLEEP_MAX);
+	/* A caller that computes may be back soon, and a short nap spares it the kick. */
+	growth = ctx->helper.sleepers ? 32 : 2;
+	rest->backoff = moved || !rest->backoff ? NAP_MIN : MIN(growth * rest->backoff, SLEEP_MAX);
 	rest->time = rest->backoff;
 	rest->on_rails = rest->backoff > NAP_MAX || is_expecting(ctx);
 	if (rest->on_rails) {
@@ -108,7 +110,7 @@ static void take_rest(struct shunt *ctx, struct rest *rest)
 
 	if (ppoll(events, rest->on_rails ? 2 : 1, &limit, NULL) > 0 && events[0].revents) {
 		eventfd_read(ctx->helper.kick, &kicks);
-		rest->backoff = NAP_MIN / 2;
+		rest->backoff = 0;
 	}
 }
 
@@ -127,7 +129,7 @@ static void *run(void *arg)
 			serve(ctx, &rest);
 			shunt_unlock(&ctx->lock);
 		} else {
-			rest.backoff = MIN(2 * rest.backoff, NAP_MAX);
+			rest.backoff = MIN(MAX(2 * rest.backoff, NAP_MIN), NAP_MAX);
 			rest.time = rest.backoff;
 			rest.on_rails = false;
 		}

@@ -119,10 +119,15 @@ int shunt_time_out(int timeout_ms, const struct shunt_peer *peer, const char *ac
 /* Fails the requests that wait for failed peers. */
 void shunt_requests_sweep(struct shunt *ctx);
 
+static inline bool shunt_req_has_room(const struct shunt *ctx, struct shunt_req **result)
+{
+	return !result || ctx->requests.taken < ctx->settings.max_requests;
+}
+
 /* Before a public call starts an operation that ends in `result`: checks the limit. */
 static inline int shunt_req_admit(struct shunt *ctx, struct shunt_req **result)
 {
-	if (likely(!result || ctx->requests.taken < ctx->settings.max_requests))
+	if (likely(shunt_req_has_room(ctx, result)))
 		return 0;
 	return shunt_fail(-ENOBUFS,
 			  "%u requests are outstanding; wait for some, or raise max_requests",

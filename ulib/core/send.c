@@ -196,10 +196,9 @@ static noinline int send_slow(struct shunt_team *team, const void *buf, size_t l
 
 	if (ret)
 		return ret;
-	if (!send_short(team, SHUNT_LANE_USER, buf, len, peer, tag, result))
-		ret = shunt_req_admit(team->ctx, result)
-			      ?: send_long(team, SHUNT_LANE_USER, buf, len, peer, tag, !result,
-					   &req);
+	ret = shunt_req_admit(team->ctx, result);
+	if (!ret && !send_short(team, SHUNT_LANE_USER, buf, len, peer, tag, result))
+		ret = send_long(team, SHUNT_LANE_USER, buf, len, peer, tag, !result, &req);
 	return shunt_leave(team->ctx, ret ?: shunt_req_conclude(team->ctx, req, result));
 }
 
@@ -209,7 +208,8 @@ int shunt_send(struct shunt_team *team, const void *buf, size_t len, int peer, u
 	if (likely(team && buf && (unsigned int)peer < (unsigned int)team->size &&
 		   shunt_enter_fast(team->ctx))) {
 		struct shunt *ctx = team->ctx;
-		bool sent = send_short(team, SHUNT_LANE_USER, buf, len, peer, tag, req);
+		bool sent = shunt_req_has_room(ctx, req) &&
+			    send_short(team, SHUNT_LANE_USER, buf, len, peer, tag, req);
 
 		shunt_leave_fast(ctx);
 		if (likely(sent))

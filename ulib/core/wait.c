@@ -100,18 +100,18 @@ static bool has_expired(struct shunt_waiter *waiter, uint64_t now)
 static void take_stock(struct shunt *ctx, struct shunt_waiter *waiter)
 {
 	uint64_t now = shunt_now(ctx);
+	bool may_sleep;
 
 	if (waiter->idle_polls == POLLS_PER_LOOK)
 		waiter->idle_since = now;
-	if (ctx->config.idle && step_aside(ctx, false))
-		waiter->idle_since = MAX(waiter->idle_since, now - PATIENCE);
+	may_sleep = !ctx->config.idle || !step_aside(ctx, false);
 	if (now - waiter->idle_since < MIN(PATIENCE, ctx->settings.spin_time) && !ctx->crowded)
 		return;
 	waiter->drowsiness = RESTLESS;
 	/* What we wait for may come from a peer that has yet to be let in. */
 	if (shunt_attend(ctx)) {
 		shunt_wait_moved(waiter);
-	} else if (now - waiter->idle_since >= ctx->settings.spin_time) {
+	} else if (may_sleep && now - waiter->idle_since >= ctx->settings.spin_time) {
 		shunt_arm(ctx);
 		waiter->drowsiness = SLEEPY;
 	}

@@ -226,10 +226,15 @@ static void listener_ready(struct shunt_watch *watch, uint32_t events)
 	}
 }
 
-void shunt_greeting_resume(struct shunt_shm *shm)
+void shunt_greeting_collect(struct shunt_shm *shm)
 {
-	if (shm->listener.fd >= 0)
-		shm->host->ops->watch(shm->host, &shm->listener, EPOLLIN);
+	if (shm->listener.fd < 0)
+		return;
+	shm->host->ops->watch(shm->host, &shm->listener, EPOLLIN);
+	listener_ready(&shm->listener, EPOLLIN);
+	list_for_each(socket, &shm->sockets, struct shunt_socket, entry)
+		if (!socket->link)
+			socket_ready(&socket->watch, EPOLLIN);
 }
 
 int shunt_greeting_listen(struct shunt_shm *shm, uint64_t *address)

@@ -154,8 +154,13 @@ static int shm_progress(struct shunt_rail *rail)
 static uint64_t shm_tick(struct shunt_rail *rail, uint64_t now)
 {
 	struct shunt_shm *shm = to_shm(rail);
+	bool collect = !shm->listener.events;
 
-	shunt_greeting_resume(shm);
+	/* A peer may have greeted us, written and ended before we noticed any of it. */
+	list_for_each(link, &shm->links, struct shunt_link, entry)
+		collect |= link->failure && link->view.fd < 0;
+	if (collect)
+		shunt_greeting_collect(shm);
 	list_for_each(link, &shm->links, struct shunt_link, entry) {
 		if (!link->failure) {
 			if (!link->greeted && shunt_greeting_send(link))

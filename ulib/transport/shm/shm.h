@@ -65,7 +65,8 @@ int shunt_greeting_listen(struct shunt_shm *shm, uint64_t *address);
 int shunt_greeting_send(struct shunt_link *link);
 /* Closes the sockets of one link, or with NULL all of them and the listener. */
 void shunt_greeting_close(struct shunt_shm *shm, const struct shunt_link *link);
-void shunt_greeting_resume(struct shunt_shm *shm);
+/* Takes the greetings that wait on new sockets. */
+void shunt_greeting_collect(struct shunt_shm *shm);
 
 static inline struct shunt_shm *shunt_link_rail(const struct shunt_link *link)
 {
