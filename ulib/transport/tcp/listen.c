@@ -34,15 +34,17 @@ static void dismiss(struct visitor *visitor)
 	free(visitor);
 }
 
+static void turn_away(struct visitor *visitor)
+{
+	shunt_tcp_say(&visitor->greeter, TCP_AGAIN);
+	dismiss(visitor);
+}
+
 bool shunt_tcp_evict(struct tcp_rail *tcp)
 {
-	struct visitor *oldest;
-
 	if (list_empty(&tcp->visitors))
 		return false;
-	oldest = list_first(&tcp->visitors, struct visitor, entry);
-	shunt_tcp_say(&oldest->greeter, TCP_AGAIN);
-	dismiss(oldest);
+	turn_away(list_first(&tcp->visitors, struct visitor, entry));
 	return true;
 }
 
@@ -107,8 +109,8 @@ static void visitor_ready(struct shunt_watch *watch, uint32_t events)
 		return;
 	/* Any greeting tells the caller which version this is. */
 	if (error == -EPROTONOSUPPORT)
-		shunt_tcp_say(&visitor->greeter, TCP_AGAIN);
-	if (!error && visitor->greeter.said.kind == TCP_CHALLENGE)
+		turn_away(visitor);
+	else if (!error && visitor->greeter.said.kind == TCP_CHALLENGE)
 		welcome(visitor);
 	else if (error || challenge(visitor))
 		dismiss(visitor);
@@ -192,7 +194,7 @@ uint64_t shunt_tcp_tick_visitors(struct tcp_rail *tcp, uint64_t now)
 	list_for_each(visitor, &tcp->visitors, struct visitor, entry) {
 		if (visitor->deadline > now)
 			return MIN(next, visitor->deadline);
-		shunt_tcp_evict(tcp);
+		turn_away(visitor);
 	}
 	return next;
 }
@@ -201,8 +203,8 @@ void shunt_tcp_stop_listening(struct tcp_rail *tcp)
 {
 	for (size_t i = 0; i < tcp->card.count; i++)
 		shunt_tcp_hang_up(tcp, &tcp->listeners[i].watch);
-	while (shunt_tcp_evict(tcp))
-		;
+	list_for_each(visitor, &tcp->visitors, struct visitor, entry)
+		turn_away(visitor);
 }
 
 /* On the card's port; if that is 0, the kernel's choice becomes the card's. */
