@@ -13,6 +13,7 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "run", shunt_run_main, "start the ranks of a job on this machine" },
+	{ "bench", shunt_bench_main, "time messages, one-sided operations and collectives" },
 };
 
 static void usage(FILE *out)
