@@ -52,6 +52,7 @@ foreach name, plugin : plugins
 endforeach
 
 subdir('tools')
+subdir('bench')
 
 if get_option('tests')
   subdir('tests')

@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: MIT
+# The contestants other than Shunt.
+contestants = {
+  'floor-shm': [['floor-shm.c', 'pair.c'], []],
+  'floor-tcp': [['floor-tcp.c', 'pair.c'], []],
+  'ucx': [['ucx.c', 'pair.c'], dependency('ucx', required: false, disabler: true)],
+  'openmpi': ['mpi.c', dependency('ompi-c', required: false, disabler: true)],
+  'mpich': ['mpi.c', dependency('mpich', required: false, disabler: true)],
+}
+foreach name, parts : contestants
+  executable(name, parts[0], dependencies: [bench_dep, parts[1]])
+endforeach
+
+executable('footprint', 'footprint.c', dependencies: [bench_dep, shunt_dep])

@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: MIT
+# The speed targets. Each compares `subject` with the fastest contestant that matches `against`, in
+# the cells of `part` that have the fields in `where`. `need` is the least speed-up, with near and
+# with far cores, of the cells' geometric mean, of the worst cell, or of the worst size's mean.
+
+def peers: "^(?!shunt|floor)";
+def within($percent): [1, 1] | map(. / (1 + $percent / 100));
+
+def target($part; $name; fields):
+  {$part, $name, subject: "shunt", against: peers, measure: "call", where: {}, of: "mean"} + fields;
+
+def none_behind($part; $name; fields):
+  target($part; $name; {of: "cell", need: within(5)} + fields);
+
+def p2p: {operation: "latency"} as $latency | {operation: "rate"} as $rate | [
+  none_behind("shm"; "ping-pong, worst size"; {where: $latency}),
+  target("shm"; "ping-pong on shunt_alloc memory";
+    {where: ($latency + {memory: "alloc"}), need: [1.5, 1.2]}),
+  target("shm"; "8 B against a bare cache line";
+    {where: ($latency + {size: 8}), against: "floor", of: "cell", need: within(15)}),
+  target("shm"; "message rate against UCX"; {where: $rate, against: "^ucx", need: [2, 2]}),
+  target("flags"; "barrier and 16 B allreduce against bare flags";
+    {against: "floor", of: "cell", need: within(20)}),
+  target("tcp"; "ping-pong against bare sockets, worst size";
+    {where: $latency, against: "floor", of: "cell", need: within(10)}),
+  none_behind("tcp"; "ping-pong, worst size"; {where: $latency}),
+  target("tcp"; "message rate against UCX"; {where: $rate, against: "^ucx", need: [10, 10]}),
+  none_behind("tcp"; "a lone nonblocking message"; {where: {operation: "bandwidth"}})
+];
+
+def collectives: [
+  target("pair"; "call on shunt_alloc memory"; {where: {memory: "alloc"}, need: [2.2, 1.7]}),
+  target("pair"; "call on malloc memory"; {where: {memory: "malloc"}, need: [1.6, 1.3]}),
+  target("pair"; "cycle"; {measure: "cycle", need: [1.5, 1.25]}),
+  none_behind("pair"; "call, worst cell"; {}),
+  none_behind("pair"; "cycle, worst cell"; {measure: "cycle"}),
+  target("crowded"; "8 ranks on 2 cores"; {where: {ranks: 8}, need: [2, 2]}),
+  target("crowded"; "16 ranks on 2 cores"; {where: {ranks: 16}, need: [2, 2]}),
+  (("openmpi", "mpich") as $mpi |
+    target("preload"; "libshunt-mpi-\($mpi) against the native call, worst size";
+      {subject: "shunt-\($mpi)", against: "^shunt$", of: "size", need: within(5), grace_ns: 20})),
+  target("hosts"; "8 ranks on 4 hosts over tcp"; {need: [1.5, 1.5]})
+];
+
+# These are ceilings, in bytes.
+def footprint: [
+  {name: "an idle rank", field: "idle", limit: (8 * 1024 * 1024)},
+  {name: "an unused peer", field: "peer", limit: 100}
+];
