@@ -36,18 +36,26 @@ enter_floor() {
 	program=("$build/bench/floor-$1")
 }
 
-# Copies through shared memory beat process_vm_readv on some machines, so UCX runs both ways.
+# With its default segments, UCX takes four times as long for a long message over TCP.
+configure_ucx() {
+	local -A transports=([shm]=posix [crowded]=posix [tcp]=tcp [hosts]='sysv,tcp')
+
+	settings+=("UCX_TLS=self,${transports[$1]}" UCX_TCP_{TX,RX}_SEG_SIZE=256k)
+}
+
 enter_ucx() {
-	local -A transports=([shm]=posix [tcp]=tcp)
 	local prefix
 
 	prefix=$(prefix_of openmpi UCX_ROOT)
-	settings+=("UCX_TLS=${transports[$1]}" ${prefix:+"LD_LIBRARY_PATH=$prefix/lib"})
+	configure_ucx "$1"
+	settings+=(${prefix:+"LD_LIBRARY_PATH=$prefix/lib"})
 	program=("$build/bench/ucx")
 }
 
+# Whether process_vm_readv beats copies through shared memory depends on the machine.
 enter_ucx-cma() {
-	enter_ucx "$@" && settings+=('UCX_TLS=posix,cma')
+	enter_ucx "$@"
+	settings+=('UCX_TLS=posix,cma')
 }
 
 enter_openmpi() {
@@ -71,17 +79,10 @@ enter_openmpi() {
 	program=("$build/bench/openmpi")
 }
 
-# Open MPI and MPICH both take this list when they use UCX.
-ucx_transports() {
-	local -A transports=([shm]=posix [crowded]=posix [tcp]=tcp [hosts]='sysv,tcp')
-
-	echo "UCX_TLS=self,${transports[$1]}"
-}
-
 enter_openmpi-ucx() {
 	enter_openmpi "$@"
-	settings+=(OMPI_MCA_pml=ucx OMPI_MCA_opal_common_ucx_tls=any
-		OMPI_MCA_opal_common_ucx_devices=any "$(ucx_transports "$1")")
+	configure_ucx "$1"
+	settings+=(OMPI_MCA_pml=ucx OMPI_MCA_opal_common_ucx_{tls,devices}=any)
 }
 
 enter_ucc() {
@@ -110,7 +111,7 @@ enter_hydra() {
 
 enter_mpich() {
 	enter_hydra "$(prefix_of mpich MPICH_ROOT)" "$@"
-	settings+=("$(ucx_transports "$1")")
+	configure_ucx "$1"
 	[[ $1 != tcp ]] || settings+=(MPIR_CVAR_NOLOCAL=1)
 	(($2 == 2)) || settings+=(MPIR_CVAR_CH4_PROGRESS_THROTTLE=1
 		MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=1
