@@ -100,8 +100,8 @@ static bool arm(struct shunt_region *region)
 	return armed;
 }
 
-/* Returns the region's id. */
-static int watch(struct shunt_region *region, unsigned long start)
+/* Returns the region's id. Even a promised one has a notifier, to hear of its process's end. */
+static int watch(struct shunt_region *region, unsigned long start, bool promised)
 {
 	struct shunt_client *client = region->client;
 	int error;
@@ -112,7 +112,7 @@ static int watch(struct shunt_region *region, unsigned long start)
 	error = mmu_interval_notifier_insert(&region->notifier, client->mm, start, region->length,
 					     &notifier_ops);
 	if (!error) {
-		if (arm(region))
+		if (promised || arm(region))
 			return region->id;
 		mmu_interval_notifier_remove(&region->notifier);
 		error = -EAGAIN;
@@ -135,7 +135,7 @@ static int create(struct shunt_client *client, unsigned long start,
 	INIT_LIST_HEAD(&region->link);
 
 	mutex_lock(&client->mutex);
-	id = watch(region, start);
+	id = watch(region, start, add->flags & SHUNT_ADD_PROMISED);
 	mutex_unlock(&client->mutex);
 	if (id < 0)
 		kfree(region);
@@ -147,8 +147,8 @@ int shunt_region_add(struct shunt_client *client, const struct shunt_ioctl_add *
 	unsigned long start = add->start;
 	int result;
 
-	if (add->reserved || (add->flags & ~SHUNT_ADD_WRITE) || !add->length ||
-	    !PAGE_ALIGNED(add->start | add->length))
+	if (add->reserved || (add->flags & ~(SHUNT_ADD_WRITE | SHUNT_ADD_PROMISED)) ||
+	    !add->length || !PAGE_ALIGNED(add->start | add->length))
 		return -EINVAL;
 	if (start != add->start || add->length > ULONG_MAX - start)
 		return -EFAULT;

@@ -124,6 +124,14 @@ static void pinning_afterwards_changes_nothing(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, client_of(test)->page->generation, 0);
 }
 
+static void a_promised_region_is_only_counted(struct kunit *test)
+{
+	KUNIT_ASSERT_GE(test, add(test, 0, 1, SHUNT_ADD_PROMISED), 0);
+	vm_munmap(page_at(test, 0), PAGE_SIZE);
+	KUNIT_EXPECT_EQ(test, client_of(test)->page->generation, 0);
+	KUNIT_EXPECT_EQ(test, atomic64_read(&shunt_totals[SHUNT_BYTES]), PAGE_SIZE);
+}
+
 static void a_hole_is_refused_and_refunded(struct kunit *test)
 {
 	vm_munmap(page_at(test, 3), PAGE_SIZE);
@@ -162,6 +170,7 @@ static struct kunit_case cases[] = {
 	KUNIT_CASE(a_short_collection_leaves_news),
 	KUNIT_CASE(a_removed_region_is_not_reported),
 	KUNIT_CASE(pinning_afterwards_changes_nothing),
+	KUNIT_CASE(a_promised_region_is_only_counted),
 	KUNIT_CASE(a_hole_is_refused_and_refunded),
 	{},
 };

@@ -28,6 +28,8 @@ struct shunt_shared_page {
 
 /* The pages are faulted in as for a device that writes them. */
 #define SHUNT_ADD_WRITE 1U
+/* The caller knows that the pages stay. The region is only counted, and never turns stale. */
+#define SHUNT_ADD_PROMISED 2U
 
 struct shunt_ioctl_add {
 	/* Whole pages. */

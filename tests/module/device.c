@@ -86,7 +86,7 @@ static void bad_additions_are_refused(void **state)
 	uint64_t start = (uintptr_t)pages;
 
 	assert_int_equal(add_raw((struct shunt_ioctl_add){ start, PAGE, 0, 0, 1 }), -EINVAL);
-	assert_int_equal(add_raw((struct shunt_ioctl_add){ start, PAGE, 0, 2, 0 }), -EINVAL);
+	assert_int_equal(add_raw((struct shunt_ioctl_add){ start, PAGE, 0, 4, 0 }), -EINVAL);
 	assert_int_equal(add_raw((struct shunt_ioctl_add){ .start = start }), -EINVAL);
 	assert_int_equal(client_add(&client, pages + 1, PAGE, 0, 0), -EINVAL);
 	assert_int_equal(client_add(&client, pages, PAGE + 1, 0, 0), -EINVAL);

@@ -46,9 +46,10 @@ const struct shunt_setting shunt_setting_table[] = {
 	ROW(max_requests, NUMBER, "1048576", "the most unfinished requests of a context", .min = 1,
 	    .max = 1 << 24),
 	ROW(pinned_limit, SIZE, "auto",
-	    "users' memory registered with NICs; auto follows ulimit -l", .max = 1024 * TIB),
+	    "users' memory registered with NICs; auto is half of ulimit -l", .max = 1024 * TIB,
+	    .live = true),
 	ROW(spin_time, TIME, "5 ms", "how long a waiting call polls before it sleeps",
-	    .max = 3600 * SECOND),
+	    .max = 3600 * SECOND, .live = true),
 	ROW(partition_key, HEX, "auto", "the InfiniBand partition", .min = 1, .max = 0xffff),
 	ROW(gid_index, NUMBER, "auto", "the entry of an RDMA port's GID table", .max = 255),
 	ROW(service_level, NUMBER, "0", "the InfiniBand service level", .max = 15),
@@ -267,18 +268,39 @@ static int apply_environment(struct shunt_settings *settings)
 	return 0;
 }
 
-int shunt_settings_load_from(struct shunt_settings *settings, const char *text, const char *file,
-			     const char *directory)
+static int load_node(struct shunt_settings *settings, const char *file, const char *directory)
 {
-	int err;
-
 	memset(settings, 0, sizeof(*settings));
 	for (const struct shunt_setting *row = shunt_setting_table; row < TABLE_END; row++) {
-		err = shunt_value_parse(row, settings, row->built_in);
+		int err = shunt_value_parse(row, settings, row->built_in);
+
 		if (err)
 			return err;
 	}
-	err = apply_node(settings, file, directory);
+	return apply_node(settings, file, directory);
+}
+
+int shunt_settings_follow(struct shunt_settings *settings)
+{
+	struct shunt_settings node;
+	int err = load_node(&node, NODE_FILE, NODE_DIRECTORY);
+
+	for (size_t i = 0; !err && i < shunt_setting_count; i++) {
+		size_t offset = shunt_setting_table[i].offset;
+
+		if (!shunt_setting_table[i].live || settings->sources[i] > FROM_SYSFS)
+			continue;
+		memcpy((char *)settings + offset, (char *)&node + offset, sizeof(uint64_t));
+		settings->sources[i] = node.sources[i];
+	}
+	return err;
+}
+
+int shunt_settings_load_from(struct shunt_settings *settings, const char *text, const char *file,
+			     const char *directory)
+{
+	int err = load_node(settings, file, directory);
+
 	if (!err)
 		err = apply_environment(settings);
 	if (!err && text)

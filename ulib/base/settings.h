@@ -60,6 +60,8 @@ int shunt_settings_load(struct shunt_settings *settings, const char *text);
 /* The same, with other paths for the node's file and its directory of one value a file. */
 int shunt_settings_load_from(struct shunt_settings *settings, const char *text, const char *file,
 			     const char *directory);
+/* Takes the node's present values for the live settings that the job has not set itself. */
+int shunt_settings_follow(struct shunt_settings *settings);
 
 /* A digest of the settings on which all ranks must agree. */
 uint64_t shunt_settings_digest(const struct shunt_settings *settings);

@@ -20,6 +20,10 @@
 	X(packets_replayed, "packets and transfers repeated on a replacement connection") \
 	X(registrations, "memory registrations made with a NIC")                          \
 	X(registration_hits, "transfers that found their memory registered")              \
+	X(registrations_spoiled, "registrations dropped because their pages changed")     \
+	X(registrations_evicted, "registrations dropped to make room")                    \
+	X(registrations_refused,                                                          \
+	  "registrations that met a limit, or memory that cannot be pinned")              \
 	X(pinned_bytes, "bytes of users' memory now registered with a NIC")               \
 	X(sleeps, "times that a waiting call went to sleep")                              \
 	X(helper_passes, "times that the helper thread took over progress")

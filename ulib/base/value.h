@@ -31,6 +31,8 @@ struct shunt_setting {
 	enum shunt_value_kind kind;
 	/* Whether all ranks must have the same value. */
 	bool agreed;
+	/* Whether running jobs follow the node's value. Only for a uint64_t. */
+	bool live;
 };
 
 extern const struct shunt_setting shunt_setting_table[];

@@ -5,7 +5,7 @@
  * queues with no data of its own, and so comes out after all that went before.
  */
 #include "core/message.h"
-#include "core/region.h"
+#include "core/pin.h"
 #include "core/window.h"
 
 #define WHOLE_LOCAL_MAX (4 * KIB)

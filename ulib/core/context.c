@@ -60,6 +60,7 @@ static struct shunt *map_context(void)
 	list_init(&ctx->backlog);
 	list_init(&ctx->tasks);
 	list_init(&ctx->teams);
+	list_init(&ctx->cache.idle);
 	shunt_lock_init(&ctx->lock);
 	return ctx;
 }
@@ -73,6 +74,8 @@ static void destroy(struct shunt *ctx)
 	shunt_requests_close(ctx);
 	shunt_teams_close(ctx);
 	shunt_regions_close(ctx);
+	shunt_cache_close(ctx);
+	shunt_module_close(ctx);
 	shunt_matcher_close(ctx);
 	shunt_rails_close(ctx);
 	shunt_pool_close(&ctx->pool);
@@ -102,6 +105,8 @@ static int open_locally(struct shunt *ctx)
 		return shunt_fail_errno("cannot make an epoll set");
 	if (sodium_init() < 0)
 		return shunt_fail(-EIO, "libsodium cannot start");
+	shunt_module_open(ctx);
+	shunt_cache_set_limit(ctx);
 	return shunt_topology_locate(&ctx->place) ?: shunt_requests_open(ctx) ?: shunt_rails_open(ctx);
 }
 

@@ -10,6 +10,8 @@
 #include "boot/boot.h"
 #include "boot/topology.h"
 #include "core/lock.h"
+#include "core/module.h"
+#include "core/page_map.h"
 #include "core/pool.h"
 #include "core/wire.h"
 #include "transport/shm/shm.h"
@@ -40,6 +42,19 @@ struct shunt_requests {
 	struct list spare;
 	/* Handed out for every operation that finishes inside its call. */
 	struct shunt_req *finished;
+};
+
+/* The pins that outlive their transfers. */
+struct shunt_cache {
+	/* Those with no user now, least recently used first. */
+	struct list idle;
+	/* On the bytes of all pins, kept or not. */
+	uint64_t limit;
+	/* Kept pins that have gone unused since one was reused, and chances missed for it. */
+	uint64_t wasted;
+	uint32_t doubts;
+	/* Those that the module watches, by rail and by access. */
+	struct shunt_page_map maps[SHUNT_RAILS_MAX][2 * SHUNT_ACCESS_REMOTE_WRITE];
 };
 
 struct shunt_helper {
@@ -111,6 +126,8 @@ struct shunt {
 	uint32_t window_count;
 	/* A tsearch(3) tree of what was allocated or registered. */
 	void *regions;
+	struct shunt_module module;
+	struct shunt_cache cache;
 	/* The collectives' own state for the context, released with free(). */
 	void *collectives;
 

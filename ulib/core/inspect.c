@@ -34,6 +34,15 @@ static void visit_counters(struct shunt *ctx,
 	}
 }
 
+static void visit_devices(struct shunt *ctx,
+			  void (*visit)(const struct shunt_fact *fact, void *arg), void *arg)
+{
+	const char *use = shunt_module_present(&ctx->module) ? "used" : "unused";
+
+	shunt_devices_visit(ctx, visit, arg);
+	visit(&(struct shunt_fact){ SHUNT_DEVICE, "module", use, ctx->module.status }, arg);
+}
+
 int shunt_inspect(struct shunt *ctx, enum shunt_topic topic,
 		  void (*visit)(const struct shunt_fact *fact, void *arg), void *arg)
 {
@@ -44,7 +53,7 @@ int shunt_inspect(struct shunt *ctx, enum shunt_topic topic,
 	if (topic == SHUNT_SETTINGS)
 		shunt_settings_visit(&ctx->settings, visit, arg);
 	else if (topic == SHUNT_DEVICES)
-		shunt_devices_visit(ctx, visit, arg);
+		visit_devices(ctx, visit, arg);
 	else if (topic == SHUNT_STATS)
 		visit_counters(ctx, visit, arg);
 	else

@@ -2,6 +2,7 @@
 library_sources += files(
   'access.c',
   'bulk.c',
+  'cache.c',
   'card.c',
   'context.c',
   'dispatch.c',
@@ -11,7 +12,10 @@ library_sources += files(
   'layout.c',
   'lock.c',
   'match.c',
+  'module.c',
+  'page_map.c',
   'peer.c',
+  'pin.c',
   'progress.c',
   'rails.c',
   'receive.c',

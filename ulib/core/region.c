@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Allocated and registered memory, and the registration of any memory with NICs. */
+/* Allocated and registered memory. */
 #include "core/region.h"
 
 #include <search.h>
@@ -31,7 +31,6 @@ static int add_region(struct shunt *ctx, void *buf, size_t len, bool allocated)
 
 	if (region) {
 		*region = (struct shunt_region){ .base = buf, .len = len, .allocated = allocated };
-		list_init(&region->pins);
 		found = tsearch(region, &ctx->regions, compare);
 	}
 	if (found && *found == region)
@@ -44,17 +43,11 @@ static int add_region(struct shunt *ctx, void *buf, size_t len, bool allocated)
 			  (*found)->allocated ? "allocated" : "registered");
 }
 
-static void unpin(struct shunt *ctx, struct shunt_pin *pin)
-{
-	pin->rail->ops->unpin(pin->rail, &pin->key);
-	ctx->stats.pinned_bytes -= pin->len;
-	free(pin);
-}
-
 static void drop_region(struct shunt *ctx, struct shunt_region *region)
 {
-	list_for_each(pin, &region->pins, struct shunt_pin, entry)
-		unpin(ctx, pin);
+	for (int rail = 0; rail < SHUNT_RAILS_MAX; rail++)
+		if (region->pins[rail])
+			shunt_pin_retire(ctx, region->pins[rail]);
 	tdelete(region, &ctx->regions, compare);
 	free(region);
 }
@@ -129,68 +122,4 @@ int shunt_register(struct shunt *ctx, void *buf, size_t len, unsigned int flags)
 int shunt_deregister(struct shunt *ctx, void *buf)
 {
 	return enter(ctx, 0) ?: shunt_leave(ctx, remove_region(ctx, buf, false));
-}
-
-static struct shunt_pin *pin_range(struct shunt *ctx, struct shunt_rail *rail, const void *buf,
-				   size_t len, unsigned int access)
-{
-	struct shunt_pin *pin;
-
-	if (len > ctx->settings.pinned_limit - ctx->stats.pinned_bytes)
-		return NULL;
-	pin = malloc(sizeof(*pin));
-	if (!pin)
-		return NULL;
-	*pin = (struct shunt_pin){ .rail = rail, .access = access, .len = len };
-	if (rail->ops->pin(rail, (void *)buf, len, access, &pin->key)) {
-		free(pin);
-		return NULL;
-	}
-	ctx->stats.registrations++;
-	ctx->stats.pinned_bytes += len;
-	return pin;
-}
-
-static struct shunt_pin *pin_region(struct shunt *ctx, struct shunt_rail *rail,
-				    struct shunt_region *region, unsigned int access)
-{
-	struct shunt_pin *pin;
-
-	list_for_each(known, &region->pins, struct shunt_pin, entry) {
-		if (known->rail == rail && !(access & ~known->access)) {
-			ctx->stats.registration_hits++;
-			return known;
-		}
-	}
-	pin = pin_range(ctx, rail, region->base, region->len, access);
-	if (pin) {
-		pin->region = region;
-		list_append(&region->pins, &pin->entry);
-	}
-	return pin;
-}
-
-struct shunt_pin *shunt_pin_acquire(struct shunt *ctx, struct shunt_rail *rail, const void *buf,
-				    size_t len, unsigned int access, bool lasting)
-{
-	struct shunt_region *region;
-	struct shunt_pin *pin;
-
-	if (!rail->ops->pin || !len)
-		return NULL;
-	region = shunt_region_find(ctx, buf, len);
-	pin = region ? pin_region(ctx, rail, region, access) : NULL;
-	if (pin) {
-		region->users++;
-		return pin;
-	}
-	return lasting || len >= rail->pin_min ? pin_range(ctx, rail, buf, len, access) : NULL;
-}
-
-void shunt_pin_release(struct shunt *ctx, struct shunt_pin *pin)
-{
-	if (pin && pin->region)
-		pin->region->users--;
-	else if (pin)
-		unpin(ctx, pin);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The life of a request, and the calls that wait for one. */
 #include "core/message.h"
-#include "core/region.h"
+#include "core/pin.h"
 
 #define SLAB 64
 

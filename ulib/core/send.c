@@ -5,7 +5,7 @@
  * offer travels, and the receiver fetches the data or asks for it.
  */
 #include "core/message.h"
-#include "core/region.h"
+#include "core/pin.h"
 
 /* From here up, one copy out of the heap beats two through the ring. */
 #define MAPPED_MIN (4 * KIB)

@@ -312,7 +312,7 @@ int shunt_explain(struct shunt_team *team, const struct shunt_collective *collec
 
 enum shunt_topic {
 	SHUNT_SETTINGS, /* name, value, source, meaning */
-	SHUNT_DEVICES, /* device, transport, "used" or "unused", why */
+	SHUNT_DEVICES, /* device, transport or "module", "used" or "unused", why */
 	SHUNT_STATS, /* name, value, "", meaning */
 };
 
