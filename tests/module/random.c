@@ -131,6 +131,9 @@ static void add_or_remove(unsigned int *seed, struct slot *slot)
 			      (uint64_t)(slot - slots));
 	REQUIRE(slot->id >= 0 || slot->id == -EFAULT || slot->id == -EAGAIN);
 	slot->used = slot->id >= 0;
+	/* As a pin would, for the other thread may have dropped the pages before the watch began.
+	 */
+	REQUIRE(!madvise(slot->range.start, slot->range.len, MADV_POPULATE_READ));
 	slot->frames = frames_of(slot->range.start, slot->range.len);
 	tally->added += slot->used;
 }

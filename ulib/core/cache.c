@@ -19,7 +19,8 @@ void shunt_pin_retire(struct shunt *ctx, struct shunt_pin *pin)
 	}
 	if (pin->region && pin->region->pins[pin->rail->index] == pin)
 		pin->region->pins[pin->rail->index] = NULL;
-	ctx->cache.wasted += pin->kept && !pin->reused;
+	if (pin->kept && !pin->reused)
+		shunt_cache_waste(&ctx->cache);
 	pin->kept = false;
 	shunt_module_remove(ctx, pin);
 	if (pin->users)

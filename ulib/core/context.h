@@ -50,8 +50,9 @@ struct shunt_cache {
 	struct list idle;
 	/* On the bytes of all pins, kept or not. */
 	uint64_t limit;
-	/* Kept pins that have gone unused since one was reused, and chances missed for it. */
-	uint64_t wasted;
+	/* Rises with each kept pin that goes without being reused, and falls with each that is. */
+	unsigned int wasted;
+	/* Counts the chances to keep a pin that came while it was at its top. */
 	uint32_t doubts;
 	/* Those that the module watches, by rail and by access. */
 	struct shunt_page_map maps[SHUNT_RAILS_MAX][2 * SHUNT_ACCESS_REMOTE_WRITE];

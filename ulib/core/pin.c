@@ -4,15 +4,13 @@
 
 #include "core/region.h"
 
-/* After this many kept pins in a row have gone without being used again, few more are made. */
-#define WASTED_MAX 16
 #define WATCH_TRIES 2
 
 static always_inline struct shunt_pin *reuse(struct shunt *ctx, struct shunt_pin *pin)
 {
 	if (unlikely(!pin->reused)) {
 		pin->reused = true;
-		ctx->cache.wasted = 0;
+		ctx->cache.wasted -= ctx->cache.wasted > 0;
 	}
 	list_remove(&pin->entry);
 	pin->users++;
@@ -37,7 +35,7 @@ static always_inline struct shunt_pin *find_watched(struct shunt *ctx,
  */
 static bool keeping_pays(struct shunt_cache *cache)
 {
-	return cache->wasted < WASTED_MAX || (++cache->doubts * 0x9e3779b9U) >> 28 == 0;
+	return cache->wasted < SHUNT_WASTED_MAX || (++cache->doubts * 0x9e3779b9U) >> 28 == 0;
 }
 
 static void give_to_region(struct shunt *ctx, struct shunt_region *region, struct shunt_pin *pin)
@@ -64,7 +62,7 @@ static struct shunt_pin *pin_window(struct shunt *ctx, struct shunt_rail *rail,
 
 /* A region has one pin on a rail, with the access that its transfers have needed so far. */
 static struct shunt_pin *pin_region(struct shunt *ctx, struct shunt_rail *rail,
-				    struct shunt_region *region, unsigned int access)
+				    struct shunt_region *region, size_t len, unsigned int access)
 {
 	struct shunt_pin *pin = region->pins[rail->index];
 	int err;
@@ -75,12 +73,14 @@ static struct shunt_pin *pin_region(struct shunt *ctx, struct shunt_rail *rail,
 	}
 	if (pin) {
 		access |= pin->access;
-		pin->reused = true;
 		shunt_pin_retire(ctx, pin);
 	}
+	region->missed += len;
+	/* It displaces other pins only once it has missed as many bytes as it would register. */
 	if (region->unpinnable || (ctx->stats.pinned_bytes + region->len > ctx->cache.limit &&
-				   !keeping_pays(&ctx->cache)))
+				   region->missed < region->len))
 		return NULL;
+	region->missed = 0;
 	err = shunt_pin_create(ctx, rail, SHUNT_PIN_PROMISED, (uintptr_t)region->base, region->len,
 			       access, &pin);
 	if (err) {
@@ -88,7 +88,8 @@ static struct shunt_pin *pin_region(struct shunt *ctx, struct shunt_rail *rail,
 		return NULL;
 	}
 	give_to_region(ctx, region, pin);
-	pin->kept = true;
+	/* Its fate says nothing about whether keeping other memory pays. */
+	pin->kept = pin->reused = true;
 	return pin;
 }
 
@@ -105,7 +106,8 @@ static struct shunt_pin *pin_foreign(struct shunt *ctx, struct shunt_rail *rail,
 		for (int tries = 0; tries < WATCH_TRIES && err == -EAGAIN; tries++)
 			err = shunt_pin_create(ctx, rail, SHUNT_PIN_WATCHED, start - lead,
 					       roundup(lead + len, page), access, &pin);
-		ctx->cache.wasted += err != 0;
+		if (err)
+			shunt_cache_waste(&ctx->cache);
 		/* Only a ceiling of the module's leaves hope for a pin that it does not watch. */
 		if (err != -EDQUOT)
 			return pin;
@@ -133,7 +135,7 @@ static noinline struct shunt_pin *acquire_slow(struct shunt *ctx, struct shunt_r
 	pin = can_watch ? find_watched(ctx, rail, start, len, access) : NULL;
 	if (pin)
 		return reuse(ctx, pin);
-	pin = region ? pin_region(ctx, rail, region, access) : NULL;
+	pin = region ? pin_region(ctx, rail, region, len, access) : NULL;
 	return pin ?: pin_foreign(ctx, rail, start, len, access, can_watch);
 }
 

@@ -51,6 +51,14 @@ void shunt_pin_release(struct shunt *ctx, struct shunt_pin *pin);
 
 /* cache.c */
 
+/* While `wasted` stands here, few pins are kept. */
+#define SHUNT_WASTED_MAX 16
+
+static inline void shunt_cache_waste(struct shunt_cache *cache)
+{
+	cache->wasted += cache->wasted < SHUNT_WASTED_MAX;
+}
+
 /* Makes the pins agree with the setting pinned_limit and with ulimit -l. */
 void shunt_cache_set_limit(struct shunt *ctx);
 /* After every user has left, and before the rails are destroyed. */

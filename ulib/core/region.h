@@ -14,6 +14,8 @@ struct shunt_region {
 	unsigned int users;
 	/* By rail, or NULL. */
 	struct shunt_pin *pins[SHUNT_RAILS_MAX];
+	/* The bytes of transfers that found no pin here, since one was last tried. */
+	uint64_t missed;
 	/* The kernel has refused to pin it whole, so its parts are treated as any other memory. */
 	bool unpinnable;
 };
