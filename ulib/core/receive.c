@@ -4,7 +4,7 @@
 #include "core/region.h"
 
 /* Looks at a ring before a blocking receive takes the general way: a few microseconds. */
-#define RING_SPINS 4096
+#define RING_SPINS 256
 /* From here up, two cores that copy half each beat one. */
 #define SHARE_MIN (32 * KIB)
 
@@ -286,7 +286,6 @@ static always_inline bool receive_direct(struct shunt_team *team, void *buf, siz
 {
 	struct shunt *ctx = team->ctx;
 	struct shunt_peer *peer = ctx->peers[team->members[rank].rank];
-	int spins = ctx->crowded ? 1 : RING_SPINS;
 	const struct shunt_slot *slot;
 	struct shunt_ring *ring;
 	uint32_t sent;
@@ -295,9 +294,9 @@ static always_inline bool receive_direct(struct shunt_team *team, void *buf, siz
 	    !list_empty(&ctx->matcher.arrivals[shunt_class(SHUNT_LANE_USER)]))
 		return false;
 	ring = &peer->open_link->in;
-	while (!(slot = shunt_ring_peek(ring)))
-		if (unlikely(!--spins))
-			return false;
+	slot = shunt_ring_await(ring, ctx->crowded ? 0 : RING_SPINS);
+	if (unlikely(!slot))
+		return false;
 	sent = __atomic_load_n(&slot->header.len, __ATOMIC_RELAXED);
 	if (unlikely(slot->header.type != SHUNT_PACKET_SEND ||
 		     slot->header.id != shunt_channel(team->id, SHUNT_LANE_USER) ||

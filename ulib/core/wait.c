@@ -148,6 +148,8 @@ bool shunt_wait_step(struct shunt *ctx, struct shunt_waiter *waiter)
 		step_aside(ctx, true);
 	} else if (!ctx->lock.held) {
 		step_aside(ctx, false);
+	} else {
+		cpu_relax();
 	}
 	return true;
 }

@@ -119,6 +119,21 @@ static always_inline const struct shunt_slot *shunt_ring_peek(const struct shunt
 											    : NULL;
 }
 
+/* The same, after up to `spins` more looks. Without the pause, leaving the loop costs 20 ns. */
+static always_inline const struct shunt_slot *shunt_ring_await(const struct shunt_ring *ring,
+							       unsigned int spins)
+{
+	const struct shunt_slot *slot = &ring->memory->slots[ring->slots % SHUNT_RING_SLOTS];
+	uint32_t number = ring->slots + 1;
+
+	while (__atomic_load_n(&slot->header.sequence, __ATOMIC_ACQUIRE) != number) {
+		if (unlikely(!spins--))
+			return NULL;
+		cpu_relax();
+	}
+	return slot;
+}
+
 /* `len` has been checked against SHUNT_RING_PACKET_MAX. */
 static always_inline const void *shunt_ring_payload(const struct shunt_ring *ring,
 						    const struct shunt_slot *slot, uint32_t len)
