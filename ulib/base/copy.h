@@ -41,4 +41,16 @@ static always_inline void shunt_copy(void *dst, const void *src, size_t len)
 		memcpy(dst, src, len);
 }
 
+/*
+ * For any length. Past the size of a core's own cache, glibc leaves the string
+ * instruction for loops that are up to half as fast between two cores.
+ */
+static inline void shunt_copy_long(void *dst, const void *src, size_t len)
+{
+	const size_t piece = 256 * KIB;
+
+	for (size_t done = 0; done < len; done += piece)
+		memcpy((char *)dst + done, (const char *)src + done, MIN(piece, len - done));
+}
+
 #endif

@@ -8,16 +8,15 @@
 #include "core/pin.h"
 #include "core/window.h"
 
-#define WHOLE_LOCAL_MAX (4 * KIB)
-#define WHOLE_REMOTE_MAX (8 * KIB)
+#define WHOLE_MAX (8 * KIB)
 
 size_t shunt_fragment_size(const struct shunt_peer *peer, size_t len)
 {
-	/* Through a ring, several packets let the two copies overlap. */
+	/* Through a ring, several packets let the two copies overlap; short ones copy slowly. */
 	if (peer->link)
-		return MIN(MAX(roundup(len / 8, CACHE_LINE), WHOLE_LOCAL_MAX),
-			   SHUNT_RING_PACKET_MAX);
-	return len ? peer->rail->packet_max : MIN(peer->rail->packet_max, WHOLE_REMOTE_MAX);
+		return len < 8 * WHOLE_MAX ? WHOLE_MAX
+					   : SHUNT_RING_PACKET_MAX / (len < MIB ? 2 : 1);
+	return len ? peer->rail->packet_max : MIN(peer->rail->packet_max, WHOLE_MAX);
 }
 
 /* The last packet has been posted. On a network it may be needed again until the peer answers. */

@@ -66,13 +66,23 @@ void shunt_match_purge(struct shunt_team *team);
 
 void shunt_credit_send(struct shunt_peer *peer, unsigned int class);
 
+static always_inline bool shunt_credit_due(const struct shunt_peer *peer, unsigned int class)
+{
+	return unlikely(peer->owed[class] > peer->ctx->credit / 4);
+}
+
+static always_inline void shunt_credit_settle(struct shunt_peer *peer, unsigned int class)
+{
+	if (shunt_credit_due(peer, class))
+		shunt_credit_send(peer, class);
+}
+
 /* A message that was sent ahead of its receive takes no room any more. */
 static always_inline void shunt_credit_return(struct shunt_peer *peer, unsigned int class,
 					      size_t len)
 {
 	peer->owed[class] += (uint32_t)len + SHUNT_MESSAGE_COST;
-	if (unlikely(peer->owed[class] > peer->ctx->credit / 4))
-		shunt_credit_send(peer, class);
+	shunt_credit_settle(peer, class);
 }
 
 /* Data too long for one packet. A put or get uses these too. */

@@ -188,8 +188,8 @@ int shunt_start_send(struct shunt_team *team, enum shunt_lane lane, const void *
 	return send_long(team, lane, buf, len, rank, tag, waiting, req);
 }
 
-static noinline int send_slow(struct shunt_team *team, const void *buf, size_t len, int peer,
-			      uint64_t tag, struct shunt_req **result)
+static noinline int send_any(struct shunt_team *team, const void *buf, size_t len, int peer,
+			     uint64_t tag, struct shunt_req **result)
 {
 	struct shunt_req *req = NULL;
 	int ret = shunt_check_buffer(buf, len) ?: shunt_team_enter(team, peer, false);
@@ -202,20 +202,36 @@ static noinline int send_slow(struct shunt_team *team, const void *buf, size_t l
 	return shunt_leave(team->ctx, ret ?: shunt_req_conclude(team->ctx, req, result));
 }
 
+/* Puts a message of one slot into the ring of a peer that is awake. It calls nothing. */
+static always_inline bool send_tiny(struct shunt_team *team, const void *buf, size_t len, int rank,
+				    uint64_t tag)
+{
+	struct shunt_peer *peer = team->ctx->peers[team->members[rank].rank];
+	struct shunt_link *link = likely(peer) ? peer->open_link : NULL;
+
+	if (unlikely(!link || len >= peer->short_max || !has_credit(peer, SHUNT_LANE_USER, len) ||
+		     shunt_link_asleep(link) ||
+		     !shunt_ring_write(
+			     &link->out,
+			     address(team, rank, SHUNT_LANE_USER, tag, SHUNT_PACKET_SEND, len),
+			     buf)))
+		return false;
+	count_eager(peer, SHUNT_LANE_USER, len);
+	return true;
+}
+
 int shunt_send(struct shunt_team *team, const void *buf, size_t len, int peer, uint64_t tag,
 	       struct shunt_req **req)
 {
-	if (likely(team && buf && (unsigned int)peer < (unsigned int)team->size &&
-		   shunt_enter_fast(team->ctx))) {
+	if (likely(len <= SHUNT_COPY_SHORT_MAX && shunt_team_enter_fast(team, buf, peer))) {
 		struct shunt *ctx = team->ctx;
-		bool sent = shunt_req_has_room(ctx, req) &&
-			    send_short(team, SHUNT_LANE_USER, buf, len, peer, tag, req);
+		bool sent = shunt_req_has_room(ctx, req) && send_tiny(team, buf, len, peer, tag);
 
 		shunt_leave_fast(ctx);
 		if (likely(sent))
 			return shunt_req_conclude(ctx, NULL, req);
 	}
-	return send_slow(team, buf, len, peer, tag, req);
+	return send_any(team, buf, len, peer, tag, req);
 }
 
 /* The receiver asks for the data from `tag` on, as packets or written into its heap. */
@@ -237,7 +253,7 @@ void shunt_on_accept(struct shunt_peer *peer, const struct shunt_header *header,
 			 ? shunt_peer_map(peer, extent.address, extent.len)
 			 : NULL;
 	if (target) {
-		memcpy(target, req->buf + header->tag, extent.len);
+		shunt_copy_long(target, req->buf + header->tag, extent.len);
 		shunt_post(peer,
 			   (struct shunt_header){ .type = SHUNT_PACKET_WRITTEN,
 						  .id = extent.request,

@@ -78,6 +78,13 @@ static inline int shunt_team_enter(struct shunt_team *team, int peer, bool any_a
 	return shunt_enter(team->ctx);
 }
 
+/* As shunt_enter_fast(), if the team, a buffer and a named peer are plainly good. */
+static always_inline bool shunt_team_enter_fast(struct shunt_team *team, const void *buf, int peer)
+{
+	return likely(team && buf && (unsigned int)peer < (unsigned int)team->size) &&
+	       shunt_enter_fast(team->ctx);
+}
+
 /* As shunt_peer_open(), for a member. */
 static inline struct shunt_peer *shunt_team_peer(struct shunt_team *team, int rank)
 {

@@ -86,6 +86,7 @@ static always_inline bool shunt_ring_write(struct shunt_ring *ring, struct shunt
 					   const void *payload)
 {
 	struct shunt_slot *slot = &ring->memory->slots[ring->slots % SHUNT_RING_SLOTS];
+	uint32_t number = ring->slots + 1;
 
 	if (unlikely(!shunt_ring_has_slot(ring)))
 		return false;
@@ -105,8 +106,9 @@ static always_inline bool shunt_ring_write(struct shunt_ring *ring, struct shunt
 	slot->header.id = header.id;
 	slot->header.rank = header.rank;
 	slot->header.tag = header.tag;
-	/* Pairs with the acquire in shunt_ring_peek(). */
-	__atomic_store_n(&slot->header.sequence, ++ring->slots, __ATOMIC_RELEASE);
+	/* Pairs with the acquires in shunt_ring_peek() and shunt_ring_await(). */
+	__atomic_store_n(&slot->header.sequence, number, __ATOMIC_RELEASE);
+	ring->slots = number;
 	return true;
 }
 

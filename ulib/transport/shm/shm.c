@@ -112,16 +112,13 @@ static void shm_flush(struct shunt_rail *rail)
 {
 }
 
-/*
- * Takes at most one ring's worth, so that a fast writer cannot hold the reader
- * here, and everything that a dead one left is read in one call.
- */
-static int read_link(struct shunt_host *host, struct shunt_link *link)
+unsigned int shunt_link_read(struct shunt_link *link, size_t most)
 {
+	struct shunt_host *host = shunt_link_rail(link)->host;
 	const struct shunt_slot *slot;
 	unsigned int count = 0;
 
-	while (count < SHUNT_RING_SLOTS && !link->closed && (slot = shunt_ring_peek(&link->in))) {
+	while (count < most && !link->closed && (slot = shunt_ring_peek(&link->in))) {
 		struct shunt_header header = slot->header;
 
 		atomic_signal_fence(memory_order_seq_cst);
@@ -137,9 +134,10 @@ static int read_link(struct shunt_host *host, struct shunt_link *link)
 	if (count && atomic_load_explicit(&link->out.memory->sleep, memory_order_relaxed) ==
 			     SHUNT_ASLEEP_FOR_ROOM)
 		shunt_link_wake(link);
-	return (int)count;
+	return count;
 }
 
+/* At most a ring's worth from each, so that a fast writer cannot hold the reader here. */
 static int shm_progress(struct shunt_rail *rail)
 {
 	struct shunt_shm *shm = to_shm(rail);
@@ -147,7 +145,7 @@ static int shm_progress(struct shunt_rail *rail)
 
 	list_for_each(link, &shm->links, struct shunt_link, entry)
 		if (shunt_ring_peek(&link->in))
-			count += read_link(shm->host, link);
+			count += (int)shunt_link_read(link, SHUNT_RING_SLOTS);
 	return count;
 }
 
@@ -167,7 +165,7 @@ static uint64_t shm_tick(struct shunt_rail *rail, uint64_t now)
 				shm->host->ops->tick_by(shm->host, now + 100 * MILLISECOND);
 			continue;
 		}
-		read_link(shm->host, link);
+		shunt_link_read(link, SHUNT_RING_SLOTS);
 		if (!link->closed)
 			shm->host->ops->broken(&link->path, SHUNT_BREAK_DEAD, link->failure);
 		list_remove(&link->entry);

@@ -47,16 +47,25 @@ void shunt_shm_disarm(struct shunt_shm *shm);
 void shunt_link_wake(struct shunt_link *link);
 
 /*
- * After any store that the peer may be waiting for. No fence orders that store
- * before this load, so a wake-up can be missed; sleepers therefore look again
- * after a millisecond, and then at growing intervals.
+ * Whether a store that the peer may be waiting for needs a wake-up. No fence
+ * orders that store and this load, so a wake-up can be missed; sleepers
+ * therefore look again after a millisecond, and then at growing intervals.
  */
+static always_inline bool shunt_link_asleep(const struct shunt_link *link)
+{
+	return unlikely(atomic_load_explicit(&link->out.memory->sleep, memory_order_relaxed));
+}
+
+/* After any such store. */
 static always_inline void shunt_link_notify(struct shunt_link *link)
 {
 	atomic_signal_fence(memory_order_seq_cst);
-	if (unlikely(atomic_load_explicit(&link->out.memory->sleep, memory_order_relaxed)))
+	if (shunt_link_asleep(link))
 		shunt_link_wake(link);
 }
+
+/* Delivers up to `most` of the packets that wait in the link's ring, and returns how many. */
+unsigned int shunt_link_read(struct shunt_link *link, size_t most);
 
 /* Between shm.c and greeting.c. */
 struct shunt_link *shunt_link_get(struct shunt_shm *shm, int rank, bool *created);
