@@ -29,6 +29,7 @@ subdir('ulib/core')
 subdir('ulib/transport/shm')
 subdir('ulib/transport/tcp')
 subdir('ulib/transport/verbs')
+subdir('collectives')
 
 # Unit tests link this archive to reach internal functions.
 internals = static_library('shunt-internals', library_sources,
