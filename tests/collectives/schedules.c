@@ -261,7 +261,7 @@ static void the_model_picks_sensibly(void **state)
 	ported.network.ports = 3;
 	assert_picks(&ported, SHUNT_BCAST, 16 * KIB, 16, "tree (k = 3)");
 	place(BLOCKS, 256, 16);
-	assert_picks(&plain_model, SHUNT_ALLTOALL, 8, 256, "gather on each host: shared memory");
+	assert_picks(&plain_model, SHUNT_ALLGATHER, 8, 256, "gather on each host: shared memory");
 	assert_picks(&plain_model, SHUNT_ALLTOALL, MIB, 256, "among all ranks: direct exchange");
 }
 
