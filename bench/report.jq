@@ -23,8 +23,8 @@ def cell_columns: [.part, "\(.ranks)", .operation,
 
 # From runs to figures
 
-# A cache line crosses in about 60 ns between cores that share a cache, and 250 between others.
-def state: map(if . < 140 then "near" else "far" end) | unique | select(length == 1)[0];
+# A cache line crosses in about 50 ns between cores that share a cache, and 200 between others.
+def state: map(if . < 110 then "near" else "far" end) | unique | select(length == 1)[0];
 def cell: [.part, .ranks, .operation, .size, .offset];
 def geometric_mean: map(log) | add / length | exp;
 

@@ -35,16 +35,7 @@ static void stop(void)
 
 static int64_t maximum(int64_t value)
 {
-	int rank = shunt_rank(world), ranks = shunt_size(world);
-
-	for (int step = 1; step < ranks; step *= 2) {
-		int64_t other;
-
-		must(shunt_send(world, &value, sizeof(value), (rank + step) % ranks, 1, NULL));
-		must(shunt_recv(world, &other, sizeof(other), (rank + ranks - step) % ranks, 1, 0,
-				NULL, NULL));
-		value = MAX(value, other);
-	}
+	must(shunt_allreduce(world, &value, &value, 1, SHUNT_I64, SHUNT_MAX, NULL));
 	return value;
 }
 
@@ -69,6 +60,57 @@ static void *allocate(size_t len)
 static void release(void *buf)
 {
 	must(shunt_free(ctx, buf));
+}
+
+static int call_collective(const struct shunt_collective *call)
+{
+	const void *src = call->src;
+	size_t count = call->count;
+	void *dst = call->dst;
+
+	switch (call->kind) {
+	case SHUNT_BARRIER:
+		return shunt_barrier(world, NULL);
+	case SHUNT_BCAST:
+		return shunt_bcast(world, dst, count, 0, NULL);
+	case SHUNT_GATHER:
+		return shunt_gather(world, src, dst, count, 0, NULL);
+	case SHUNT_GATHERV:
+		return shunt_gatherv(world, src, count, dst, call->dst_lens, call->dst_offsets, 0,
+				     NULL);
+	case SHUNT_SCATTER:
+		return shunt_scatter(world, src, dst, count, 0, NULL);
+	case SHUNT_SCATTERV:
+		return shunt_scatterv(world, src, call->src_lens, call->src_offsets, dst, count, 0,
+				      NULL);
+	case SHUNT_ALLGATHER:
+		return shunt_allgather(world, src, dst, count, NULL);
+	case SHUNT_ALLGATHERV:
+		return shunt_allgatherv(world, src, dst, call->dst_lens, call->dst_offsets, NULL);
+	case SHUNT_ALLTOALL:
+		return shunt_alltoall(world, src, dst, count, NULL);
+	case SHUNT_ALLTOALLV:
+		return shunt_alltoallv(world, src, call->src_lens, call->src_offsets, dst,
+				       call->dst_lens, call->dst_offsets, NULL);
+	case SHUNT_REDUCE:
+		return shunt_reduce(world, src, dst, count, SHUNT_F64, SHUNT_SUM, 0, NULL);
+	case SHUNT_ALLREDUCE:
+		return shunt_allreduce(world, src, dst, count, SHUNT_F64, SHUNT_SUM, NULL);
+	case SHUNT_REDUCE_SCATTER:
+		return shunt_reduce_scatter(world, src, dst, count, SHUNT_F64, SHUNT_SUM, NULL);
+	case SHUNT_REDUCE_SCATTERV:
+		return shunt_reduce_scatterv(world, src, dst, call->dst_lens, SHUNT_F64, SHUNT_SUM,
+					     NULL);
+	case SHUNT_SCAN:
+		return shunt_scan(world, src, dst, count, SHUNT_F64, SHUNT_SUM, NULL);
+	default:
+		return shunt_exscan(world, src, dst, count, SHUNT_F64, SHUNT_SUM, NULL);
+	}
+}
+
+static void collective(const struct shunt_collective *call)
+{
+	must(call_collective(call));
 }
 
 static void send_one(const void *buf, size_t len, int peer)
@@ -130,13 +172,14 @@ static void compare_swap(uint64_t expected, uint64_t desired, int peer, size_t o
 }
 
 const struct bench_backend shunt_bench_native = {
-	.operations = BENCH_MESSAGES | BENCH_ONE_SIDED,
+	.operations = BENCH_ALL,
 	.start = start,
 	.stop = stop,
 	.maximum = maximum,
 	.progress = progress,
 	.alloc = allocate,
 	.free = release,
+	.collective = collective,
 	.send = send_one,
 	.recv = recv_one,
 	.send_stream = send_stream,
