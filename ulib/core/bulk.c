@@ -15,7 +15,7 @@ size_t shunt_fragment_size(const struct shunt_peer *peer, size_t len)
 	/* Through a ring, several packets let the two copies overlap; short ones copy slowly. */
 	if (peer->link)
 		return len < 8 * WHOLE_MAX ? WHOLE_MAX
-					   : SHUNT_RING_PACKET_MAX / (len < MIB ? 2 : 1);
+					   : SHUNT_RING_PACKET_MAX / (len < 256 * KIB ? 2 : 1);
 	return len ? peer->rail->packet_max : MIN(peer->rail->packet_max, WHOLE_MAX);
 }
 

@@ -12,6 +12,9 @@ struct shunt_envelope {
 	int rank;
 };
 
+/* Among a kept message's flags, and never on the wire: it came with its data, not as an offer. */
+#define SHUNT_EXTENT_PUSHED (1U << 16)
+
 /* A message that has come before its receive. */
 struct shunt_message {
 	struct list bucket_entry;

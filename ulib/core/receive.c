@@ -117,29 +117,40 @@ static void take_pushed(struct shunt_req *req, const void *data, size_t len)
 	if (req->moved < req->len && data != req->buf + req->moved)
 		shunt_copy(req->buf + req->moved, data, MIN(len, req->len - req->moved));
 	req->moved += len;
-	req->peer->pushed_req = req->moved < req->message.sent ? req : NULL;
-	if (!req->peer->pushed_req)
-		shunt_recv_finish(req);
+	if (req->moved < req->message.sent) {
+		req->peer->pushed_req = req;
+		return;
+	}
+	if (req->peer->pushed_req == req)
+		req->peer->pushed_req = NULL;
+	shunt_recv_finish(req);
+}
+
+static void keep_pushed(struct shunt_message *message, const void *data, uint32_t len)
+{
+	shunt_copy(message->data + message->arrived, data, len);
+	message->arrived += len;
+	message->peer->pushed_message = message->arrived < message->extent.len ? message : NULL;
 }
 
 void shunt_on_send(struct shunt_peer *peer, const struct shunt_header *header, const void *payload)
 {
+	size_t len = header->len + (size_t)header->flags * SHUNT_PUSH_UNIT;
 	struct shunt_envelope envelope = envelope_in(header);
 	struct shunt_req *req = shunt_match_request(peer->ctx, envelope);
 	struct shunt_message *message;
 
-	if (req) {
-		bind(req, peer, envelope, header->len);
-		shunt_copy(req->buf, payload, req->len);
-		shunt_recv_finish(req);
-		shunt_credit_return(peer, shunt_class(header->id), header->len);
-		return;
-	}
-	message = shunt_match_keep(peer, envelope, &(struct shunt_extent){ .len = header->len },
-				   SHUNT_EXTENT_PUSHED);
-	if (message) {
-		shunt_copy(message->data, payload, header->len);
-		message->arrived = header->len;
+	if (unlikely(peer->pushed_req || peer->pushed_message)) {
+		shunt_peer_misbehaved(peer, header);
+	} else if (req) {
+		bind(req, peer, envelope, len);
+		take_pushed(req, payload, header->len);
+		shunt_credit_return(peer, shunt_class(header->id), len);
+	} else {
+		message = shunt_match_keep(peer, envelope, &(struct shunt_extent){ .len = len },
+					   SHUNT_EXTENT_PUSHED);
+		if (message)
+			keep_pushed(message, payload, header->len);
 	}
 }
 
@@ -147,28 +158,14 @@ void shunt_on_offer(struct shunt_peer *peer, const struct shunt_header *header, 
 {
 	struct shunt_envelope envelope = envelope_in(header);
 	struct shunt_req *req = shunt_match_request(peer->ctx, envelope);
-	bool pushed = header->flags & SHUNT_EXTENT_PUSHED;
-	struct shunt_message *message;
 	struct shunt_extent extent;
 
 	memcpy(&extent, payload, sizeof(extent));
-	if (pushed && (!extent.len || extent.len > SHUNT_CREDIT_MAX || peer->pushed_req ||
-		       peer->pushed_message)) {
-		shunt_peer_misbehaved(peer, header);
-		return;
-	}
-	if (!req) {
-		message = shunt_match_keep(peer, envelope, &extent, header->flags);
-		if (pushed)
-			peer->pushed_message = message;
-		return;
-	}
-	bind(req, peer, envelope, extent.len);
-	if (pushed) {
-		peer->pushed_req = req;
-		shunt_credit_return(peer, shunt_class(header->id), extent.len);
-	} else {
+	if (req) {
+		bind(req, peer, envelope, extent.len);
 		take_offer(req, &extent, header->flags);
+	} else {
+		shunt_match_keep(peer, envelope, &extent, header->flags);
 	}
 }
 
@@ -188,10 +185,7 @@ void shunt_on_push(struct shunt_peer *peer, const struct shunt_header *header, c
 	if (req && header->len <= req->message.sent - req->moved) {
 		take_pushed(req, payload, header->len);
 	} else if (message && header->len <= message->extent.len - message->arrived) {
-		memcpy(message->data + message->arrived, payload, header->len);
-		message->arrived += header->len;
-		if (message->arrived == message->extent.len)
-			peer->pushed_message = NULL;
+		keep_pushed(message, payload, header->len);
 	} else if (req || message) {
 		shunt_peer_misbehaved(peer, header);
 	}
@@ -219,18 +213,11 @@ void shunt_match_discard(struct shunt_message *message)
 /* Moves a kept message into a new receive. */
 static void take_kept(struct shunt_req *req, struct shunt_message *message)
 {
-	struct shunt_peer *peer = message->peer;
-
-	bind(req, peer, message->envelope, message->extent.len);
-	if (!(message->flags & SHUNT_EXTENT_PUSHED)) {
+	bind(req, message->peer, message->envelope, message->extent.len);
+	if (!(message->flags & SHUNT_EXTENT_PUSHED))
 		take_offer(req, &message->extent, message->flags);
-	} else if (peer->pushed_message == message) {
-		peer->pushed_message = NULL;
+	else
 		take_pushed(req, message->data, message->arrived);
-	} else {
-		shunt_copy(req->buf, message->data, req->len);
-		shunt_recv_finish(req);
-	}
 	shunt_match_drop(message);
 }
 
@@ -302,7 +289,7 @@ next_wished(struct shunt_team *team, struct shunt_peer *peer, struct wish wish, 
 	if (unlikely(!peer || !peer->open_link || ctx->matcher.posted ||
 		     !list_empty(&ctx->matcher.arrivals[shunt_class(channel)])))
 		return NULL;
-	slot = shunt_ring_await(&peer->open_link->in, spin ? RING_SPINS : 0);
+	slot = shunt_ring_await(&peer->open_link->in, spin ? RING_SPINS : 0, wish.len);
 	return likely(slot && slot->header.id == channel &&
 		      !((slot->header.tag ^ wish.tag) & ~wish.ignore))
 		       ? slot
@@ -316,7 +303,8 @@ static always_inline bool take_slot(struct shunt_peer *peer, const struct shunt_
 	struct shunt_ring *ring = &peer->open_link->in;
 	uint32_t sent = __atomic_load_n(&slot->header.len, __ATOMIC_RELAXED);
 
-	if (unlikely(slot->header.type != SHUNT_PACKET_SEND || sent > most || sent > wish.len))
+	if (unlikely(slot->header.type != SHUNT_PACKET_SEND || slot->header.flags || sent > most ||
+		     sent > wish.len))
 		return false;
 	shunt_copy(wish.buf, shunt_ring_payload(ring, slot, sent), sent);
 	describe(wish.status, (struct shunt_envelope){ .tag = slot->header.tag, .rank = wish.rank },

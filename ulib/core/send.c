@@ -63,21 +63,20 @@ static always_inline void count_eager(struct shunt_peer *peer, enum shunt_lane l
 	stats->bytes_copied += len;
 }
 
-static void push(struct shunt_peer *peer, struct shunt_header offer, const char *buf, size_t len,
-		 unsigned int flags)
+/* On a network the first packet is all but empty, so that the rest can be read into place. */
+static void push(struct shunt_peer *peer, struct shunt_header first, const char *buf, size_t len)
 {
-	struct shunt_extent extent = { .len = len };
 	size_t size = shunt_fragment_size(peer, len);
+	size_t lead = peer->link ? MIN(size, len) : len % SHUNT_PUSH_UNIT;
 
-	offer.flags = SHUNT_EXTENT_PUSHED;
-	shunt_post(peer, offer, &extent, SHUNT_SEND_MORE);
-	for (size_t offset = 0; offset < len; offset += size) {
+	first.flags = len <= peer->short_max ? 0 : (uint16_t)howmany(len - lead, SHUNT_PUSH_UNIT);
+	first.len = (uint32_t)(len - (size_t)first.flags * SHUNT_PUSH_UNIT);
+	shunt_post(peer, first, buf, first.flags ? SHUNT_SEND_MORE : 0);
+	for (size_t offset = first.len; offset < len; offset += size) {
 		struct shunt_header header = { .type = SHUNT_PACKET_PUSH,
-					       .len = (uint32_t)MIN(size, len - offset),
-					       .tag = offset };
+					       .len = (uint32_t)MIN(size, len - offset) };
 
-		shunt_post(peer, header, buf + offset,
-			   offset + size < len ? SHUNT_SEND_MORE : flags);
+		shunt_post(peer, header, buf + offset, offset + size < len ? SHUNT_SEND_MORE : 0);
 	}
 }
 
@@ -139,11 +138,7 @@ static noinline int send_long(struct shunt_team *team, enum shunt_lane lane, con
 		return shunt_peer_error(peer);
 	if (goes_ahead(peer, lane, buf, len)) {
 		count_eager(peer, lane, len);
-		if (len <= peer->short_max)
-			shunt_post(peer, address(team, rank, lane, tag, SHUNT_PACKET_SEND, len),
-				   buf, 0);
-		else
-			push(peer, header, buf, len, 0);
+		push(peer, address(team, rank, lane, tag, SHUNT_PACKET_SEND, 0), buf, len);
 		return peer->error ? shunt_peer_error(peer) : 0;
 	}
 	req = shunt_req_new(team->ctx, SHUNT_REQ_SEND, peer, &team->users);

@@ -9,13 +9,14 @@
 enum shunt_packet_type {
 	/* Outside the sequence: only `ack` counts. The first packet on every network path. */
 	SHUNT_PACKET_ACK,
-	/* channel, sender's rank in the team, tag; the whole message */
+	/* channel, sender's rank in the team, tag; a message, but for what `flags` says will follow
+	 */
 	SHUNT_PACKET_SEND,
 	/* channel, sender's rank in the team, tag; struct shunt_extent */
 	SHUNT_PACKET_OFFER,
 	/* as the offer that the sender would like back */
 	SHUNT_PACKET_RETRACT,
-	/* -, -, offset; part of the latest pushed offer */
+	/* -, -, -; the next part of the latest SEND */
 	SHUNT_PACKET_PUSH,
 	/* sender's request, -, offset; struct shunt_extent of the part wanted */
 	SHUNT_PACKET_ACCEPT,
@@ -48,14 +49,15 @@ enum shunt_packet_type {
 	SHUNT_PACKET_TYPES,
 };
 
-/* Flags of an offer or an acceptance. The data follows at once, in PUSH packets. */
-#define SHUNT_EXTENT_PUSHED 1U
-/* `address` is an offset in the sender's heap. */
-#define SHUNT_EXTENT_MAPPED 2U
+/* A SEND's `flags` count the bytes that follow in PUSH packets, in this unit. */
+#define SHUNT_PUSH_UNIT 64U
+
+/* Flags of an offer or an acceptance. `address` is an offset in the sender's heap. */
+#define SHUNT_EXTENT_MAPPED 1U
 /* `address` and `key` are good for RDMA on the sender's rail number `rail`. */
-#define SHUNT_EXTENT_KEYED 4U
+#define SHUNT_EXTENT_KEYED 2U
 /* The sender is inside a call, so it can take a share of the copying. */
-#define SHUNT_EXTENT_WAITING 8U
+#define SHUNT_EXTENT_WAITING 4U
 
 /* Flags of a reply. */
 #define SHUNT_REPLY_RETRACTED 1U

@@ -112,6 +112,15 @@ static always_inline bool shunt_ring_write(struct shunt_ring *ring, struct shunt
 	return true;
 }
 
+/* `len` has been checked against SHUNT_RING_PACKET_MAX. */
+static always_inline const void *shunt_ring_payload(const struct shunt_ring *ring,
+						    const struct shunt_slot *slot, uint32_t len)
+{
+	if (likely(len <= sizeof(slot->payload)))
+		return slot->payload;
+	return ring->memory->data + (shunt_ring_start(ring, len) & (ring->data_size - 1));
+}
+
 /* The next packet, or NULL. The writer could still change it: read each field once. */
 static always_inline const struct shunt_slot *shunt_ring_peek(const struct shunt_ring *ring)
 {
@@ -121,9 +130,12 @@ static always_inline const struct shunt_slot *shunt_ring_peek(const struct shunt
 											    : NULL;
 }
 
-/* The same, after up to `spins` more looks. Without the pause, leaving the loop costs 20 ns. */
+/*
+ * The same, after up to `spins` more looks. If a payload of about `len` bytes is
+ * a line or two, those are fetched along with the slot, rather than after it.
+ */
 static always_inline const struct shunt_slot *shunt_ring_await(const struct shunt_ring *ring,
-							       unsigned int spins)
+							       unsigned int spins, size_t len)
 {
 	const struct shunt_slot *slot = &ring->memory->slots[ring->slots % SHUNT_RING_SLOTS];
 	uint32_t number = ring->slots + 1;
@@ -131,18 +143,16 @@ static always_inline const struct shunt_slot *shunt_ring_await(const struct shun
 	while (__atomic_load_n(&slot->header.sequence, __ATOMIC_ACQUIRE) != number) {
 		if (unlikely(!spins--))
 			return NULL;
+		/* Without the pause, leaving the loop costs 20 ns. */
 		cpu_relax();
+		if (len > SHUNT_COPY_SHORT_MAX && len <= 2 * CACHE_LINE) {
+			const char *data = shunt_ring_payload(ring, slot, (uint32_t)len);
+
+			__builtin_prefetch(data);
+			__builtin_prefetch(data + len - 1);
+		}
 	}
 	return slot;
-}
-
-/* `len` has been checked against SHUNT_RING_PACKET_MAX. */
-static always_inline const void *shunt_ring_payload(const struct shunt_ring *ring,
-						    const struct shunt_slot *slot, uint32_t len)
-{
-	if (likely(len <= sizeof(slot->payload)))
-		return slot->payload;
-	return ring->memory->data + (shunt_ring_start(ring, len) & (ring->data_size - 1));
 }
 
 static always_inline void shunt_ring_consume(struct shunt_ring *ring, uint32_t len)

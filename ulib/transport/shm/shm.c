@@ -229,7 +229,7 @@ static const struct shunt_rail_ops shm_ops = {
 static uint32_t choose_data_size(int ranks)
 {
 	long neighbours = MIN(ranks, MAX(sysconf(_SC_NPROCESSORS_ONLN), 16));
-	size_t size = 256 * KIB;
+	size_t size = 512 * KIB;
 
 	while (size > 2 * SHUNT_RING_PACKET_MAX && size * (size_t)neighbours > 4 * MIB)
 		size /= 2;
