@@ -3,6 +3,7 @@
  * An established connection's life, and polling. The few links in heavy use are
  * hot: progress reads them directly. The others wait in the context's epoll set.
  */
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -69,6 +70,9 @@ void shunt_tcp_adopt(struct tcp_link *link, struct tcp_greeter *greeter, const s
 	greeter->watch.fd = -1;
 	tcp->known[link->path.rank] = *ip;
 	tcp->links++;
+	/* Inside a host there is no network to spare, and pacing such as BBR's costs a third. */
+	if (shunt_tcp_is_local(tcp, ip))
+		setsockopt(link->watch.fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
 	shunt_tcp_watch(link);
 }
 
