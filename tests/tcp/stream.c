@@ -171,7 +171,7 @@ static void closed_inside_an_upcall(void **state)
 		side_connect(a, b, 1 + upcall);
 		STEP_UNTIL(a->readies || !a->path, a, b);
 		if (upcall >= IN_PLACE) {
-			side_send(a, upcall == IN_PLACE ? 4 * TCP_READ_AHEAD : 8, SHUNT_SEND_MORE);
+			side_send(a, upcall == IN_PLACE ? 2 * TCP_READ_AHEAD : 8, SHUNT_SEND_MORE);
 			side_send(a, 8, 0);
 		}
 		pair_expect(SHUNT_BREAK_RETRY, "", b);

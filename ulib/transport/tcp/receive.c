@@ -5,9 +5,15 @@
  */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "transport/tcp/tcp.h"
+
+/* A long payload tends to be followed by another, so only headers are read ahead after it. */
+#define LONG_PAYLOAD (32 * KIB)
+#define HEADERS_AHEAD 256
 
 static bool is_closed(const struct tcp_link *link)
 {
@@ -75,18 +81,21 @@ int shunt_tcp_read(struct tcp_link *link)
 	size_t missing = 0;
 	ssize_t got;
 
+	/* libc's wrappers would add two atomic operations, for thread cancellation. */
 	if (input->payload) {
 		struct iovec parts[] = {
 			{ input->payload + input->payload_len,
 			  input->header.len - input->payload_len },
-			{ tcp->arrivals, sizeof(tcp->arrivals) },
+			{ tcp->arrivals, input->header.len < LONG_PAYLOAD ? sizeof(tcp->arrivals)
+									  : HEADERS_AHEAD },
 		};
 		struct msghdr message = { .msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts) };
 
 		missing = parts[0].iov_len;
-		got = recvmsg(link->watch.fd, &message, 0);
+		got = syscall(SYS_recvmsg, link->watch.fd, &message, 0);
 	} else {
-		got = recv(link->watch.fd, tcp->arrivals, sizeof(tcp->arrivals), 0);
+		got = syscall(SYS_recvfrom, link->watch.fd, tcp->arrivals, sizeof(tcp->arrivals), 0,
+			      NULL, NULL);
 	}
 	if (got <= 0)
 		return !got ? -ECONNRESET : errno == EAGAIN ? 0 : -errno;

@@ -2,14 +2,16 @@
 /* Writes packets: a lone one with one system call, those of a burst together. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "transport/tcp/tcp.h"
 
 /* A link has a buffer only while it has bytes to write. */
 #define BUFFER_LEN (128 * KIB)
 /* The longest payloads that are cheaper to copy than to gather, and than to write alone. */
-#define COPY_MAX KIB
+#define COPY_MAX (2 * KIB)
 #define COALESCE_MAX (16 * KIB)
 
 static void release_buffer(struct tcp_rail *tcp, struct tcp_output *output)
@@ -42,6 +44,7 @@ static noinline void fail_output(struct tcp_link *link, int error)
 	shunt_tcp_watch(link);
 }
 
+/* As in reading, libc's wrappers are left out. */
 static ssize_t transmit(int fd, const struct tcp_output *output)
 {
 	struct iovec parts[] = {
@@ -51,8 +54,8 @@ static ssize_t transmit(int fd, const struct tcp_output *output)
 	struct msghdr message = { .msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts) };
 
 	if (output->rest_len)
-		return sendmsg(fd, &message, MSG_NOSIGNAL);
-	return send(fd, parts[0].iov_base, parts[0].iov_len, MSG_NOSIGNAL);
+		return syscall(SYS_sendmsg, fd, &message, MSG_NOSIGNAL);
+	return syscall(SYS_sendto, fd, parts[0].iov_base, parts[0].iov_len, MSG_NOSIGNAL, NULL, 0);
 }
 
 bool shunt_tcp_write(struct tcp_link *link)

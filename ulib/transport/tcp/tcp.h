@@ -9,8 +9,8 @@
 #include "transport/rail.h"
 
 #define TCP_PACKET_MAX MIB
-/* How much one read takes before it is known where the bytes belong. */
-#define TCP_READ_AHEAD (16 * KIB)
+/* What a read takes before it is known where the bytes belong: a copy beats a second read. */
+#define TCP_READ_AHEAD (72 * KIB)
 
 /* Addresses: address.c. IPv4 ones are held in their IPv6-mapped form. */
 
