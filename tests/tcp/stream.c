@@ -67,6 +67,20 @@ static void packets_arrive_byte_by_byte(void **state)
 	assert_int_equal(b->placed, 2);
 }
 
+static void place_may_come_late(void **state)
+{
+	struct shunt_header header = { .len = 100 };
+	const char *payload = side_payload(0);
+
+	assert_int_equal(write(socket_of(a), &header, sizeof(header)), sizeof(header));
+	assert_int_equal(write(socket_of(a), payload, 40), 40);
+	STEP_UNTIL(tcp_link_of(b->path)->input.payload_len == 40, b, NULL);
+	b->place = destination;
+	assert_int_equal(write(socket_of(a), payload + 40, 60), 60);
+	STEP_UNTIL(b->received, b, NULL);
+	assert_int_equal(b->placed, 1);
+}
+
 static void lone_packet_is_one_call(void **state)
 {
 	for (size_t len = 0; len <= 32 * KIB; len = 2 * len + 1) {
@@ -84,7 +98,7 @@ static void burst_is_one_call(void **state)
 	drain();
 	assert_int_equal(a->stats.doorbells, 1);
 	assert_true(side_send(a, 32, SHUNT_SEND_MORE));
-	assert_true(side_send(a, 20 * KIB, 0));
+	assert_true(side_send(a, 40 * KIB, 0));
 	STEP_UNTIL(b->received == a->sent, b, NULL);
 	assert_int_equal(a->stats.doorbells, 2);
 }
@@ -204,6 +218,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		CASE(random_traffic),
 		CASE(packets_arrive_byte_by_byte),
+		CASE(place_may_come_late),
 		CASE(lone_packet_is_one_call),
 		CASE(burst_is_one_call),
 		CASE(stable_payload_is_not_copied),

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Keeps freed small blocks for reuse, so that short messages cost no allocation. */
+/* Keeps freed blocks for reuse, so that messages cost no allocation and no page fault. */
 #ifndef SHUNT_CORE_POOL_H
 #define SHUNT_CORE_POOL_H
 
@@ -8,13 +8,14 @@
 #include "base/util.h"
 
 #define SHUNT_POOL_SMALLEST 7
-#define SHUNT_POOL_CLASSES 8
+#define SHUNT_POOL_CLASSES 15
 #define SHUNT_POOL_BLOCK_MAX ((size_t)1 << (SHUNT_POOL_SMALLEST + SHUNT_POOL_CLASSES - 1))
-#define SHUNT_POOL_KEEP (256 * KIB)
+/* Room for a peer's whole credit in blocks that are half full, twice over. */
+#define SHUNT_POOL_KEEP (16 * MIB)
 
 struct shunt_pool {
 	void *spare[SHUNT_POOL_CLASSES];
-	size_t bytes[SHUNT_POOL_CLASSES];
+	size_t bytes;
 };
 
 static inline int shunt_pool_class(size_t size)
@@ -35,21 +36,8 @@ static inline void *shunt_pool_get(struct shunt_pool *pool, size_t size)
 	if (!block)
 		return malloc(size);
 	pool->spare[bin] = *block;
-	pool->bytes[bin] -= size;
+	pool->bytes -= size;
 	return block;
-}
-
-static inline void shunt_pool_put(struct shunt_pool *pool, void *block, size_t size)
-{
-	int bin = shunt_pool_class(size);
-
-	if (size > SHUNT_POOL_BLOCK_MAX || pool->bytes[bin] >= SHUNT_POOL_KEEP) {
-		free(block);
-		return;
-	}
-	*(void **)block = pool->spare[bin];
-	pool->spare[bin] = block;
-	pool->bytes[bin] += (size_t)1 << (bin + SHUNT_POOL_SMALLEST);
 }
 
 static inline void shunt_pool_close(struct shunt_pool *pool)
@@ -57,6 +45,22 @@ static inline void shunt_pool_close(struct shunt_pool *pool)
 	for (int bin = 0; bin < SHUNT_POOL_CLASSES; bin++)
 		while (pool->spare[bin])
 			free(shunt_pool_get(pool, (size_t)1 << (bin + SHUNT_POOL_SMALLEST)));
+}
+
+static inline void shunt_pool_put(struct shunt_pool *pool, void *block, size_t size)
+{
+	int bin = shunt_pool_class(size);
+
+	if (size > SHUNT_POOL_BLOCK_MAX) {
+		free(block);
+		return;
+	}
+	/* Starting afresh makes room for the sizes that are in use now. */
+	if (unlikely(pool->bytes >= SHUNT_POOL_KEEP))
+		shunt_pool_close(pool);
+	*(void **)block = pool->spare[bin];
+	pool->spare[bin] = block;
+	pool->bytes += (size_t)1 << (bin + SHUNT_POOL_SMALLEST);
 }
 
 #endif

@@ -64,19 +64,21 @@ static always_inline void count_eager(struct shunt_peer *peer, enum shunt_lane l
 }
 
 /* On a network the first packet is all but empty, so that the rest can be read into place. */
-static void push(struct shunt_peer *peer, struct shunt_header first, const char *buf, size_t len)
+static void push(struct shunt_peer *peer, struct shunt_header first, const char *buf, size_t len,
+		 unsigned int flags)
 {
 	size_t size = shunt_fragment_size(peer, len);
 	size_t lead = peer->link ? MIN(size, len) : len % SHUNT_PUSH_UNIT;
 
 	first.flags = len <= peer->short_max ? 0 : (uint16_t)howmany(len - lead, SHUNT_PUSH_UNIT);
 	first.len = (uint32_t)(len - (size_t)first.flags * SHUNT_PUSH_UNIT);
-	shunt_post(peer, first, buf, first.flags ? SHUNT_SEND_MORE : 0);
+	shunt_post(peer, first, buf, first.flags ? SHUNT_SEND_MORE : flags);
 	for (size_t offset = first.len; offset < len; offset += size) {
 		struct shunt_header header = { .type = SHUNT_PACKET_PUSH,
 					       .len = (uint32_t)MIN(size, len - offset) };
 
-		shunt_post(peer, header, buf + offset, offset + size < len ? SHUNT_SEND_MORE : 0);
+		shunt_post(peer, header, buf + offset,
+			   offset + size < len ? SHUNT_SEND_MORE : flags);
 	}
 }
 
@@ -137,8 +139,13 @@ static noinline int send_long(struct shunt_team *team, enum shunt_lane lane, con
 	if (peer->error)
 		return shunt_peer_error(peer);
 	if (goes_ahead(peer, lane, buf, len)) {
+		bool in_burst = lane == SHUNT_LANE_USER && !waiting && !peer->link;
+		unsigned int flags = in_burst ? shunt_burst_flag(peer) : 0;
+
 		count_eager(peer, lane, len);
-		push(peer, address(team, rank, lane, tag, SHUNT_PACKET_SEND, 0), buf, len);
+		push(peer, address(team, rank, lane, tag, SHUNT_PACKET_SEND, 0), buf, len, flags);
+		if (in_burst && !flags)
+			shunt_burst_begin(peer);
 		return peer->error ? shunt_peer_error(peer) : 0;
 	}
 	req = shunt_req_new(team->ctx, SHUNT_REQ_SEND, peer, &team->users);

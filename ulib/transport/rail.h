@@ -198,7 +198,7 @@ struct shunt_host_ops {
 	/*
 	 * Optional to call, once all earlier packets are delivered: where this
 	 * packet's payload will end up, or NULL. A rail that reads it straight
-	 * to there passes the same address to `deliver`.
+	 * to there passes the same address to `deliver`. After NULL it may ask again.
 	 */
 	void *(*place)(struct shunt_path *path, const struct shunt_header *header);
 	/* `header` is aligned, `len` has been checked against packet_max, and both last for the

@@ -20,6 +20,12 @@ static bool is_closed(const struct tcp_link *link)
 	return link->watch.fd < 0;
 }
 
+static void drop_spill(struct tcp_input *input)
+{
+	free(input->spill);
+	input->spill = NULL;
+}
+
 static void deliver(struct tcp_rail *tcp, struct tcp_link *link, const void *payload)
 {
 	struct tcp_input *input = &link->input;
@@ -27,10 +33,8 @@ static void deliver(struct tcp_rail *tcp, struct tcp_link *link, const void *pay
 	tcp->host->ops->deliver(&link->path, &input->header, payload);
 	input->header_len = 0;
 	input->payload = NULL;
-	if (input->spill) {
-		free(input->spill);
-		input->spill = NULL;
-	}
+	if (input->spill)
+		drop_spill(input);
 }
 
 /* The first `len` bytes of a payload are here, and more is to come. */
@@ -48,6 +52,18 @@ static int start_payload(struct tcp_rail *tcp, struct tcp_link *link, const char
 	memcpy(input->payload, data, len);
 	input->payload_len = len;
 	return 0;
+}
+
+/* The core may have found a place since it was last asked, as when a receive has been posted. */
+static void leave_spill(struct tcp_rail *tcp, struct tcp_link *link)
+{
+	struct tcp_input *input = &link->input;
+	char *place = tcp->host->ops->place(&link->path, &input->header);
+
+	if (!place || is_closed(link))
+		return;
+	input->payload = memcpy(place, input->spill, input->payload_len);
+	drop_spill(input);
 }
 
 static int parse(struct tcp_rail *tcp, struct tcp_link *link, const char *data, size_t len)
@@ -81,6 +97,10 @@ int shunt_tcp_read(struct tcp_link *link)
 	size_t missing = 0;
 	ssize_t got;
 
+	if (input->spill)
+		leave_spill(tcp, link);
+	if (is_closed(link))
+		return 0;
 	/* libc's wrappers would add two atomic operations, for thread cancellation. */
 	if (input->payload) {
 		struct iovec parts[] = {

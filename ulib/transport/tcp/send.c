@@ -12,7 +12,7 @@
 #define BUFFER_LEN (128 * KIB)
 /* The longest payloads that are cheaper to copy than to gather, and than to write alone. */
 #define COPY_MAX (2 * KIB)
-#define COALESCE_MAX (16 * KIB)
+#define COALESCE_MAX (32 * KIB)
 
 static void release_buffer(struct tcp_rail *tcp, struct tcp_output *output)
 {
