@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* Packets over an established tcp path, and its end. */
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
 #include "pair.h"
 
 static char destination[TCP_PACKET_MAX];
@@ -101,6 +104,25 @@ static void burst_is_one_call(void **state)
 	assert_true(side_send(a, 40 * KIB, 0));
 	STEP_UNTIL(b->received == a->sent, b, NULL);
 	assert_int_equal(a->stats.doorbells, 2);
+}
+
+static void flush_releases_the_last_segment(void **state)
+{
+	int unsent;
+
+	/* The window has to be open wide enough for the whole packet. */
+	for (int i = 0; i < 20; i++) {
+		assert_true(side_send(a, 33 * KIB, 0));
+		drain();
+		pair_exchange();
+	}
+	assert_true(side_send(a, 33 * KIB, SHUNT_SEND_MORE));
+	assert_false(ioctl(socket_of(a), SIOCOUTQNSD, &unsent));
+	assert_true(unsent > 0);
+	a->rail->ops->flush(a->rail);
+	assert_false(ioctl(socket_of(a), SIOCOUTQNSD, &unsent));
+	assert_int_equal(unsent, 0);
+	drain();
 }
 
 static void stable_payload_is_not_copied(void **state)
@@ -221,6 +243,7 @@ int main(void)
 		CASE(place_may_come_late),
 		CASE(lone_packet_is_one_call),
 		CASE(burst_is_one_call),
+		CASE(flush_releases_the_last_segment),
 		CASE(stable_payload_is_not_copied),
 		CASE(armed_rail_wakes),
 		CASE(paused_receiver_is_not_dead),

@@ -197,7 +197,8 @@ bool shunt_sequence_accept(struct shunt_peer *peer, const struct shunt_header *h
 	if (!numbered)
 		return false;
 	peer->expected++;
-	peer->unacknowledged += header->len + PACKET_COST;
+	/* Of a stream's data the peer keeps no copy. */
+	peer->unacknowledged += (header->type == SHUNT_PACKET_DATA ? 0 : header->len) + PACKET_COST;
 	/* Held back, it shares the way with whatever answers this packet. */
 	if (peer->unacknowledged >= ACK_AFTER)
 		send_ack(peer, SHUNT_SEND_MORE);

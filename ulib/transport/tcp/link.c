@@ -161,7 +161,7 @@ void shunt_tcp_tick_links(struct tcp_rail *tcp)
 /* Returns whether anything moved. The link may be closed afterwards. */
 static bool serve(struct tcp_rail *tcp, struct tcp_link *link, bool readable, bool writable)
 {
-	bool wrote = writable && link->output.blocked && shunt_tcp_write(link);
+	bool wrote = writable && link->output.blocked && shunt_tcp_write(link, false);
 	int result = readable ? shunt_tcp_read(link) : 0;
 
 	if (unlikely(result < 0))

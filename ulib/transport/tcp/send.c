@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Writes packets: a lone one with one system call, those of a burst together. */
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -45,7 +46,7 @@ static noinline void fail_output(struct tcp_link *link, int error)
 }
 
 /* As in reading, libc's wrappers are left out. */
-static ssize_t transmit(int fd, const struct tcp_output *output)
+static ssize_t transmit(int fd, const struct tcp_output *output, int flags)
 {
 	struct iovec parts[] = {
 		{ output->buf + output->head, output->tail - output->head },
@@ -54,15 +55,15 @@ static ssize_t transmit(int fd, const struct tcp_output *output)
 	struct msghdr message = { .msg_iov = parts, .msg_iovlen = ARRAY_SIZE(parts) };
 
 	if (output->rest_len)
-		return syscall(SYS_sendmsg, fd, &message, MSG_NOSIGNAL);
-	return syscall(SYS_sendto, fd, parts[0].iov_base, parts[0].iov_len, MSG_NOSIGNAL, NULL, 0);
+		return syscall(SYS_sendmsg, fd, &message, flags);
+	return syscall(SYS_sendto, fd, parts[0].iov_base, parts[0].iov_len, flags, NULL, 0);
 }
 
-bool shunt_tcp_write(struct tcp_link *link)
+bool shunt_tcp_write(struct tcp_link *link, bool more)
 {
 	struct tcp_rail *tcp = tcp_rail_of(link->path.rail);
 	struct tcp_output *output = &link->output;
-	ssize_t result = transmit(link->watch.fd, output);
+	ssize_t result = transmit(link->watch.fd, output, MSG_NOSIGNAL | (more ? MSG_MORE : 0));
 	size_t sent = MAX(result, 0);
 	size_t buffered = MIN(sent, output->tail - output->head);
 
@@ -121,6 +122,7 @@ int shunt_tcp_send(struct shunt_path *path, const struct shunt_header *header, c
 	struct tcp_link *link = tcp_link_of(path);
 	struct tcp_output *output = &link->output;
 	size_t len = header->len;
+	bool more = flags & SHUNT_SEND_MORE;
 	bool hold;
 
 	if (unlikely(link->error))
@@ -129,7 +131,7 @@ int shunt_tcp_send(struct shunt_path *path, const struct shunt_header *header, c
 		fail_output(link, ENOMEM);
 		return -EAGAIN;
 	}
-	hold = (flags & SHUNT_SEND_MORE || output->blocked) && may_hold(output, len);
+	hold = (more || output->blocked) && may_hold(output, len);
 	if (output->blocked && !hold)
 		return -EAGAIN;
 	append(output, header, sizeof(*header));
@@ -140,19 +142,25 @@ int shunt_tcp_send(struct shunt_path *path, const struct shunt_header *header, c
 		output->rest_len = len;
 	}
 	if (!hold) {
-		shunt_tcp_write(link);
+		shunt_tcp_write(link, more);
 		if (output->rest_len && !(flags & SHUNT_SEND_STABLE))
 			copy_rest(link);
-	} else if (!output->blocked && list_empty(&link->entry)) {
-		list_append(&tcp->held, &link->entry);
 	}
+	if (more && !output->blocked && list_empty(&link->entry))
+		list_append(&tcp->held, &link->entry);
 	return 0;
 }
 
 void shunt_tcp_flush(struct shunt_rail *rail)
 {
-	struct tcp_rail *tcp = tcp_rail_of(rail);
+	static const int on = 1;
 
-	while (!list_empty(&tcp->held))
-		shunt_tcp_write(list_first(&tcp->held, struct tcp_link, entry));
+	list_for_each(link, &tcp_rail_of(rail)->held, struct tcp_link, entry) {
+		list_remove(&link->entry);
+		/* With no buffer, it is the kernel that holds a last segment; this releases it. */
+		if (link->output.buf)
+			shunt_tcp_write(link, false);
+		else
+			setsockopt(link->watch.fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	}
 }

@@ -243,8 +243,9 @@ void shunt_tcp_arm(struct shunt_rail *rail);
 int shunt_tcp_send(struct shunt_path *path, const struct shunt_header *header, const void *payload,
 		   unsigned int flags);
 void shunt_tcp_flush(struct shunt_rail *rail);
-/* Writes what the socket will take, and returns whether it took any. */
-bool shunt_tcp_write(struct tcp_link *link);
+/* Writes what the socket will take, and returns whether it took any. With `more` it may hold some.
+ */
+bool shunt_tcp_write(struct tcp_link *link, bool more);
 
 /* receive.c: reads once and delivers. Returns whether bytes came, or a negative errno. */
 int shunt_tcp_read(struct tcp_link *link);
