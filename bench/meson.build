@@ -12,3 +12,4 @@ foreach name, parts : contestants
 endforeach
 
 executable('footprint', 'footprint.c', dependencies: [bench_dep, shunt_dep])
+executable('cache', 'cache.c', dependencies: internals_dep)
