@@ -53,6 +53,7 @@ foreach name, plugin : plugins
 endforeach
 
 subdir('tools')
+subdir('Documentation/examples')
 subdir('bench')
 
 if get_option('tests')

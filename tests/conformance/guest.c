@@ -114,7 +114,7 @@ static void live_and_end(struct job *outer, unsigned int flags)
 	test_config(outer, &config);
 	test_job_open(&job, &config);
 	test_mix(&job, test_scaled(200), 5);
-	OK(shunt_descriptor(job.ctx, &(int){ 0 }));
+	FAILS(shunt_descriptor(job.ctx, &(int){ 0 }), flags ? -ENOTSUP : 0, flags ? "helper" : "");
 	OK(shunt_alloc(job.ctx, MIB, 0, &buf));
 	OK(shunt_register(job.ctx, &config, sizeof(config), 0));
 	OK(shunt_window_create(test_team(&job), buf, MIB, 1, 0, &window));

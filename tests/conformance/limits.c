@@ -31,6 +31,8 @@ static void drain_flood(struct job *job, size_t each)
 	CHECK_EQUAL(test_stat(job, "unexpected_bytes"), 0);
 	CHECK_AT_MOST(test_stat(job, "unexpected_peak"),
 		      UNEXPECTED_LIMIT + senders * each * HEADER_ALLOWANCE);
+	for (int peer = 1; peer < job->size; peer++)
+		OK(shunt_send(job->world, NULL, 0, peer, 3, NULL));
 }
 
 static void send_flood(struct job *job, size_t each)
@@ -45,6 +47,7 @@ static void send_flood(struct job *job, size_t each)
 	OK(shunt_send(job->world, out, FLOOD_LEN, 0, 2, &reqs[each]));
 	OK(shunt_barrier(job->world, NULL));
 	OK(shunt_wait_all(reqs, each + 1, -1));
+	OK(shunt_recv(job->world, NULL, 0, 0, 3, 0, NULL, NULL));
 	free(reqs);
 	free(out);
 }
@@ -59,7 +62,6 @@ static void flood(struct job *job)
 			send_flood(job, each);
 		else
 			drain_flood(job, each);
-		OK(shunt_barrier(job->world, NULL));
 	}
 }
 

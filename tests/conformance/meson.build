@@ -7,13 +7,13 @@ conformance = executable('conformance', conformance_harness,
   include_directories: internal_include, dependencies: [shunt_dep, threads])
 
 sanitized = get_option('b_sanitize') != 'none'
-survivors = find_program('survivors')
+survivors = files('survivors')
 
 # What goes before the launcher and before the program, and the ranks and scale of each full run.
 conformance_rails = {
   'shm': {'outside': net_private, 'inside': [], 'runs': [[1, 25], [2, 100], [5, 25]]},
   'tcp': {'outside': net_private, 'inside': [], 'runs': [[2, 100], [3, 10]]},
-  'shm,tcp': {'outside': net_hosts, 'inside': [net_enter], 'runs': [[4, 25]]},
+  'shm,tcp': {'outside': net_hosts, 'inside': [net_enter.full_path()], 'runs': [[4, 25]]},
 }
 
 foreach transports, rail : conformance_rails
