@@ -24,9 +24,11 @@ struct shunt_matcher {
 	struct shunt_bucket *buckets;
 	unsigned int bucket_bits;
 	size_t posted;
+	/* Those of the posted receives that are for any peer. */
+	size_t posted_for_any;
 	size_t unexpected;
 	uint64_t next_order;
-	/* Receives for any peer or with a mask, oldest first. The others are in buckets. */
+	/* Receives with a mask, oldest first. The others are in buckets. */
 	struct list wild;
 	/* Every unexpected message of a class, oldest first. */
 	struct list arrivals[SHUNT_CLASSES];

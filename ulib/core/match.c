@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Matches messages with receives, oldest first. Exact receives and all kept
- * messages are hashed by envelope, so only wildcards ever search a list.
+ * Matches messages with receives, oldest first. Both are hashed by envelope, and
+ * a kept message also as if from SHUNT_ANY_PEER; so only masks ever search a list.
  */
 #include "core/message.h"
 
@@ -10,6 +10,7 @@
 struct shunt_bucket {
 	struct list posted;
 	struct list kept;
+	struct list kept_for_any;
 };
 
 static struct shunt_bucket *bucket_of(const struct shunt_matcher *matcher,
@@ -24,6 +25,12 @@ static struct shunt_bucket *bucket_of(const struct shunt_matcher *matcher,
 static struct shunt_envelope envelope_of(const struct shunt_req *req)
 {
 	return (struct shunt_envelope){ req->message.tag, req->message.channel, req->message.rank };
+}
+
+static struct shunt_envelope from_any(struct shunt_envelope envelope)
+{
+	envelope.rank = SHUNT_ANY_PEER;
+	return envelope;
 }
 
 static bool matches(struct shunt_envelope wanted, uint64_t ignore, struct shunt_envelope found)
@@ -44,6 +51,7 @@ static noinline int rehash(struct shunt_matcher *matcher, unsigned int bits)
 	for (size_t i = 0; i < (size_t)1 << bits; i++) {
 		list_init(&buckets[i].posted);
 		list_init(&buckets[i].kept);
+		list_init(&buckets[i].kept_for_any);
 	}
 	matcher->buckets = buckets;
 	matcher->bucket_bits = bits;
@@ -53,6 +61,9 @@ static noinline int rehash(struct shunt_matcher *matcher, unsigned int bits)
 		list_for_each(message, &old[i].kept, struct shunt_message, bucket_entry)
 			list_append(&bucket_of(matcher, message->envelope)->kept,
 				    &message->bucket_entry);
+		list_for_each(message, &old[i].kept_for_any, struct shunt_message, any_peer_entry)
+			list_append(&bucket_of(matcher, from_any(message->envelope))->kept_for_any,
+				    &message->any_peer_entry);
 	}
 	free(old);
 	return 0;
@@ -84,7 +95,7 @@ void shunt_matcher_close(struct shunt *ctx)
 void shunt_match_post(struct shunt_req *req)
 {
 	struct shunt_matcher *matcher = &req->ctx->matcher;
-	bool wild = req->message.ignore || req->message.rank == SHUNT_ANY_PEER;
+	bool wild = req->message.ignore;
 
 	make_room(matcher);
 	req->state = SHUNT_REQ_POSTED;
@@ -92,6 +103,7 @@ void shunt_match_post(struct shunt_req *req)
 	list_append(wild ? &matcher->wild : &bucket_of(matcher, envelope_of(req))->posted,
 		    &req->link);
 	matcher->posted++;
+	matcher->posted_for_any += req->message.rank == SHUNT_ANY_PEER;
 }
 
 void shunt_match_unpost(struct shunt_req *req)
@@ -99,25 +111,30 @@ void shunt_match_unpost(struct shunt_req *req)
 	list_remove(&req->link);
 	req->state = SHUNT_REQ_STARTED;
 	req->ctx->matcher.posted--;
+	req->ctx->matcher.posted_for_any -= req->message.rank == SHUNT_ANY_PEER;
 }
 
-struct shunt_req *shunt_match_request(struct shunt *ctx, struct shunt_envelope envelope)
+/* The oldest matching receive on a list, if it is older than `best`; else `best`. */
+static always_inline struct shunt_req *
+older_match(struct list *receives, struct shunt_envelope envelope, struct shunt_req *best)
 {
-	struct shunt_req *exact = NULL;
-
-	list_for_each(req, &bucket_of(&ctx->matcher, envelope)->posted, struct shunt_req, link) {
-		if (matches(envelope_of(req), 0, envelope)) {
-			exact = req;
-			break;
-		}
-	}
-	list_for_each(req, &ctx->matcher.wild, struct shunt_req, link) {
-		if (exact && exact->message.order < req->message.order)
+	list_for_each(req, receives, struct shunt_req, link) {
+		if (best && best->message.order < req->message.order)
 			break;
 		if (matches(envelope_of(req), req->message.ignore, envelope))
 			return req;
 	}
-	return exact;
+	return best;
+}
+
+struct shunt_req *shunt_match_request(struct shunt *ctx, struct shunt_envelope envelope)
+{
+	struct shunt_matcher *matcher = &ctx->matcher;
+	struct shunt_req *req = older_match(&bucket_of(matcher, envelope)->posted, envelope, NULL);
+
+	if (matcher->posted_for_any)
+		req = older_match(&bucket_of(matcher, from_any(envelope))->posted, envelope, req);
+	return older_match(&matcher->wild, envelope, req);
 }
 
 static size_t data_size(const struct shunt_extent *extent, unsigned int flags)
@@ -143,6 +160,8 @@ struct shunt_message *shunt_match_keep(struct shunt_peer *peer, struct shunt_env
 	message->arrived = 0;
 	message->extent = *extent;
 	list_append(&bucket_of(&ctx->matcher, envelope)->kept, &message->bucket_entry);
+	list_append(&bucket_of(&ctx->matcher, from_any(envelope))->kept_for_any,
+		    &message->any_peer_entry);
 	list_append(&ctx->matcher.arrivals[shunt_class(envelope.channel)], &message->arrival);
 	ctx->matcher.unexpected++;
 	ctx->stats.unexpected_bytes += size + SHUNT_MESSAGE_COST;
@@ -155,17 +174,22 @@ struct shunt_message *shunt_match_message(struct shunt *ctx, struct shunt_envelo
 {
 	struct shunt_matcher *matcher = &ctx->matcher;
 
-	if (ignore || envelope.rank == SHUNT_ANY_PEER) {
+	if (ignore) {
 		list_for_each(message, &matcher->arrivals[shunt_class(envelope.channel)],
 			      struct shunt_message, arrival)
 			if (matches(envelope, ignore, message->envelope))
 				return message;
-		return NULL;
+	} else if (envelope.rank == SHUNT_ANY_PEER) {
+		list_for_each(message, &bucket_of(matcher, envelope)->kept_for_any,
+			      struct shunt_message, any_peer_entry)
+			if (matches(envelope, 0, message->envelope))
+				return message;
+	} else {
+		list_for_each(message, &bucket_of(matcher, envelope)->kept, struct shunt_message,
+			      bucket_entry)
+			if (matches(envelope, 0, message->envelope))
+				return message;
 	}
-	list_for_each(message, &bucket_of(matcher, envelope)->kept, struct shunt_message,
-		      bucket_entry)
-		if (matches(envelope, 0, message->envelope))
-			return message;
 	return NULL;
 }
 
@@ -191,6 +215,7 @@ void shunt_match_drop(struct shunt_message *message)
 	if (peer->pushed_message == message)
 		peer->pushed_message = NULL;
 	list_remove(&message->bucket_entry);
+	list_remove(&message->any_peer_entry);
 	list_remove(&message->arrival);
 	ctx->matcher.unexpected--;
 	ctx->stats.unexpected_bytes -= size + SHUNT_MESSAGE_COST;

@@ -18,6 +18,7 @@ struct shunt_envelope {
 /* A message that has come before its receive. */
 struct shunt_message {
 	struct list bucket_entry;
+	struct list any_peer_entry;
 	struct list arrival;
 	struct shunt_peer *peer;
 	struct shunt_envelope envelope;
