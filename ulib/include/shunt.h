@@ -140,7 +140,7 @@ int shunt_progress(struct shunt *ctx);
 /*
  * A descriptor for poll(2) that turns readable when a request finishes, or a
  * message or notification arrives. Read 8 bytes to clear it, then look; do not
- * close it.
+ * close it. -ENOTSUP without the helper thread.
  */
 int shunt_descriptor(struct shunt *ctx, int *fd);
 
