@@ -256,12 +256,15 @@ static void flush(struct shunt_window *window, bool confirm)
 /*
  * With a member dead there is no barrier, so the others may still be using our
  * part. Refuses them from now on, and waits until no packet refers to it.
+ * Passes the barrier's failure on, since their last puts may not have landed.
  */
-static void close_alone(struct shunt_window *window)
+static int close_alone(struct shunt_window *window, int failure)
 {
 	struct shunt_team *team = window->team;
 	struct shunt_waiter waiter = { .timeout_ms = -1 };
+	char cause[SHUNT_ERROR_MAX];
 
+	memcpy(cause, shunt_last_error(), strlen(shunt_last_error()) + 1);
 	withdraw(team->ctx, window);
 	while (window->serving)
 		shunt_wait_step(team->ctx, &waiter);
@@ -272,6 +275,7 @@ static void close_alone(struct shunt_window *window)
 			shunt_window_touch(window, rank);
 	}
 	flush(window, true);
+	return shunt_fail(failure, "the window is freed, but puts to it may be missing: %s", cause);
 }
 
 int shunt_window_free(struct shunt_window *window)
@@ -287,7 +291,7 @@ int shunt_window_free(struct shunt_window *window)
 	flush(window, false);
 	ret = shunt_exchange(shunt_whole_team(window->team), NULL, 0, NULL);
 	if (ret)
-		close_alone(window);
+		ret = close_alone(window, ret);
 	destroy(window, !ret);
-	return shunt_leave(ctx, 0);
+	return shunt_leave(ctx, ret);
 }

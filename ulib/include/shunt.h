@@ -149,7 +149,7 @@ int shunt_descriptor(struct shunt *ctx, int *fd);
 /* Collective. Each rank exposes its own `len` bytes and `notifications` slots. */
 int shunt_window_create(struct shunt_team *team, void *buf, size_t len, unsigned int notifications,
 			unsigned int flags, struct shunt_window **window);
-/* Collective; flushes first. */
+/* Collective; flushes first. With a member dead it fails, but still frees the window. */
 int shunt_window_free(struct shunt_window *window);
 
 /* Done when `src` may be reused. Puts are unordered until a flush or a notification. */
