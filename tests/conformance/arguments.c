@@ -106,6 +106,7 @@ TEST(arguments_of_memory, 1)
 	REFUSED(shunt_register(ctx, local, SIZE_MAX, 0), "len|bytes");
 	REFUSED(shunt_register(ctx, local, 64, 1U << 30), "flags");
 	OK(shunt_register(ctx, local, 64, 0));
+	REFUSED_WITH(-EEXIST, shunt_register(ctx, local + 63, 1, 0), "overlap");
 	REFUSED(shunt_deregister(NULL, local), NO_CONTEXT);
 	REFUSED(shunt_deregister(ctx, local + 1), "register");
 	REFUSED(shunt_free(ctx, local), "shunt_alloc");

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: MIT
 /*
- * Jobs whose last rank is killed or paused. They need four ranks on one machine,
+ * Jobs whose last rank is killed or paused. They need eight ranks on one machine,
  * and `shunt run --keep-going`.
  */
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "harness.h"
 
-#define RANKS 4
+#define RANKS 8
 #define VICTIM (RANKS - 1)
 #define SURVIVORS VICTIM
 #define PROMISED_MS 2000
@@ -69,15 +70,17 @@ static void fail_each_call(struct job *job, const struct victim *victim)
 	struct shunt_status status;
 	int value = 0;
 
-	for (int turn = job->rank; turn < job->rank + SURVIVORS; turn++) {
-		if (turn % SURVIVORS == 0)
+	for (int turn = job->rank; turn < job->rank + 3; turn++) {
+		if (turn % 3 == 0)
 			MOURNS(victim, shunt_recv(job->world, buf, 8, VICTIM, 5, 0, NULL, NULL));
-		else if (turn % SURVIVORS == 1)
+		else if (turn % 3 == 1)
 			MOURNS(victim, shunt_barrier(job->world, NULL));
 		else
 			MOURNS(victim, shunt_send(job->world, buf, LONG_LEN, VICTIM, 5, NULL));
 	}
 	MOURNS(victim, shunt_send(job->world, buf, 8, VICTIM, 5, NULL));
+	MOURNS(victim, shunt_recv(job->world, buf, 8, SHUNT_ANY_PEER, 5, 0, NULL, NULL));
+	MOURNS(victim, shunt_team_split(job->world, 0, 0, &(struct shunt_team *){ NULL }));
 	MOURNS(victim, shunt_probe(job->world, VICTIM, 5, 0, &status, -1));
 	MOURNS(victim, shunt_allreduce(job->world, &value, &value, 1, SHUNT_I32, SHUNT_SUM, NULL));
 	free(buf);
@@ -86,7 +89,7 @@ static void fail_each_call(struct job *job, const struct victim *victim)
 /* The survivors agree on who is dead, and work on in a team of their own. */
 static void carry_on(struct job *job)
 {
-	static const int ranks[SURVIVORS] = { 0, 1, 2 };
+	static const int ranks[SURVIVORS] = { 0, 1, 2, 3, 4, 5, 6 };
 	struct job rest = { .ctx = job->ctx, .rank = job->rank, .size = SURVIVORS };
 	int dead[RANKS];
 
@@ -105,10 +108,16 @@ TEST_JOB(killed_while_awaited)
 {
 	uint8_t *buf = test_calloc(LONG_LEN, 1);
 	struct shunt_req *reqs[3] = { 0 };
+	struct shunt_team *team;
 	struct victim victim;
 
 	open_job(job);
+	team = test_team(job);
 	victim = meet_victim(job, 0);
+	for (int peer = 0; job->rank == VICTIM && peer < SURVIVORS; peer++)
+		OK(shunt_send(team, "last words", 10, peer, 0, NULL));
+	if (job->rank != VICTIM)
+		OK(shunt_probe(team, VICTIM, 0, 0, NULL, -1));
 	if (job->rank != VICTIM) {
 		OK(shunt_recv(job->world, NULL, 0, VICTIM, 1, 0, NULL, &reqs[0]));
 		OK(shunt_send(job->world, buf, LONG_LEN, VICTIM, 1, &reqs[1]));
@@ -118,27 +127,24 @@ TEST_JOB(killed_while_awaited)
 	for (int i = 0; i < 3; i++)
 		MOURNS(&victim, shunt_wait(reqs[(job->rank + i) % 3], -1));
 	fail_each_call(job, &victim);
+	OK(shunt_recv(team, buf, 10, VICTIM, 0, 0, NULL, NULL));
+	CHECK(!memcmp(buf, "last words", 10));
+	OK(shunt_team_free(team));
 	carry_on(job);
 	free(buf);
 }
 
-/* Its host has the same name as that of the rank before it, in every layout that is tested. */
 TEST_JOB(killed_as_a_stranger)
 {
-	struct victim victim = { 0 };
+	struct victim victim;
 
 	open_job(job);
+	/* The job is large enough that start-up leaves some ranks unconnected. */
+	CHECK(test_sum(job, test_stat(job, "peers") < SURVIVORS) > 0);
+	victim = meet_victim(job, 0);
 	if (job->rank == VICTIM)
 		raise(SIGKILL);
-	if (job->rank == VICTIM - 1) {
-		CHECK(!gethostname(victim.host, sizeof(victim.host)));
-		for (int peer = 0; peer < job->rank; peer++)
-			OK(shunt_send(job->world, &victim, sizeof(victim), peer, 0, NULL));
-	} else {
-		OK(shunt_recv(job->world, &victim, sizeof(victim), VICTIM - 1, 0, 0, NULL, NULL));
-	}
-	test_sleep(50 * MILLISECOND);
-	victim.doomed_at = test_now() - 50 * MILLISECOND;
+	test_sleep(5 * MILLISECOND);
 	fail_each_call(job, &victim);
 	carry_on(job);
 }
@@ -166,11 +172,12 @@ static void killed_as_a_target(struct job *job, enum memory_kind kind)
 	victim = meet_victim(job, 0);
 	doom(job, &victim, 20 * MILLISECOND);
 	while (!result && test_now() - victim.doomed_at <= PROMISED_MS * MILLISECOND)
-		result = one_sided_call(exposed.window, buf, job->rank);
+		result = one_sided_call(exposed.window, buf, job->rank % 3);
 	MOURNS(&victim, result);
 	for (int which = 0; which < 3; which++)
 		MOURNS(&victim, one_sided_call(exposed.window, buf, which));
 	MOURNS(&victim, shunt_put_notify(exposed.window, buf, 8, VICTIM, 8, 0, 1, NULL));
+	MOURNS(&victim, shunt_notify_wait(exposed.window, 0, 1, NULL, NULL, -1));
 	OK(shunt_fetch_add(exposed.window, 1, job->rank, 0, NULL, NULL));
 	MOURNS(&victim, shunt_window_free(exposed.window));
 	test_memory_free(job, &exposed.memory);
@@ -202,7 +209,7 @@ TEST_JOB(killed_in_mid_transfer)
 	victim = meet_victim(job, getpid());
 	for (int turn = 0; job->rank == VICTIM; turn++)
 		OK(shunt_send(job->world, memory.bytes, len, turn % SURVIVORS, 1,
-			      turn % 8 ? &(struct shunt_req *){ NULL } : NULL));
+			      turn % 16 ? &(struct shunt_req *){ NULL } : NULL));
 	for (int count = 0; !result; count++) {
 		if (job->rank == 0 && count == 3)
 			CHECK(!kill(victim.pid, SIGKILL));
@@ -241,10 +248,10 @@ TEST_JOB(killed_leaving_a_child)
 		CHECK(!kill(victim.pid, SIGKILL));
 }
 
-/* Rank 0 is connected to the victim when it stops, and the others first connect meanwhile. */
+/* Some ranks are connected to the victim when it stops, and others first connect meanwhile. */
 TEST_JOB(paused_is_not_dead)
 {
-	size_t len = test_scaled(4 * MIB), count = 2000;
+	size_t len = test_scaled(4 * MIB), count = 1000;
 	struct shunt_req **reqs = test_calloc(count + 2, sizeof(struct shunt_req *));
 	uint8_t *buf = test_calloc(len, 1);
 	struct victim victim;

@@ -143,9 +143,9 @@ static void too_many_requests(struct job *job)
 
 	for (int i = 0; i < REQUESTS_MAX; i++)
 		OK(shunt_recv(job->world, NULL, 0, job->rank, i, 0, NULL, &reqs[i]));
-	FAILS(shunt_recv(job->world, NULL, 0, job->rank, 0, 0, NULL, &extra), ANY_ERROR,
+	FAILS(shunt_recv(job->world, NULL, 0, job->rank, 0, 0, NULL, &extra), -ENOBUFS,
 	      "max_requests");
-	FAILS(shunt_send(job->world, NULL, 0, job->rank, REQUESTS_MAX, &extra), ANY_ERROR,
+	FAILS(shunt_send(job->world, NULL, 0, job->rank, REQUESTS_MAX, &extra), -ENOBUFS,
 	      "max_requests");
 	/* The refused send has not happened, and room comes back with a wait. */
 	FAILS(shunt_probe(job->world, job->rank, REQUESTS_MAX, 0, &status, 0), -ETIMEDOUT, "");

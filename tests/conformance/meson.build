@@ -30,12 +30,12 @@ foreach transports, rail : conformance_rails
   foreach job : ['killed_while_awaited', 'killed_as_a_stranger', 'killed_as_a_target_on_malloc',
       'killed_as_a_target_on_shunt_alloc', 'killed_in_mid_transfer', 'killed_leaving_a_child']
     test('@0@ @1@'.format(job, transports), rail['outside'],
-      args: [survivors, '3', shunt_command, 'run', '-n', '4', '--keep-going', program,
+      args: [survivors, '7', shunt_command, 'run', '-n', '8', '--keep-going', program,
         '--scale', '25', job],
       suite: ['host', 'sanitize'], kwargs: common)
   endforeach
 
-  foreach job, ranks : {'paused_is_not_dead': 4, 'confined': 4, 'crowded': 16, 'idle_rank_is_small': 4}
+  foreach job, ranks : {'paused_is_not_dead': 8, 'confined': 4, 'crowded': 16, 'idle_rank_is_small': 4}
     test('@0@ @1@'.format(job, transports), rail['outside'],
       args: [shunt_command, 'run', '-n', ranks.to_string(), program, job],
       suite: 'host', kwargs: common)

@@ -92,23 +92,23 @@ static size_t uneven_len(int rank)
 
 static void try_bounds(struct shunt_window *window, int peer)
 {
-	static const char outside[] = "outside|beyond|past|exceed|bounds";
+	static const char outside[] = "outside.*window";
 	size_t len = uneven_len(peer);
 	uint64_t word = 0;
 
 	test_note("the bounds of rank %d", peer);
 	OK(shunt_put(window, NULL, 0, peer, len, NULL));
 	OK(shunt_get(window, NULL, 0, peer, len, NULL));
-	FAILS(shunt_put(window, &word, 1, peer, len, NULL), ANY_ERROR, outside);
-	FAILS(shunt_get(window, &word, 8, peer, len - 7, NULL), ANY_ERROR, outside);
-	FAILS(shunt_put(window, &word, 8, peer, SIZE_MAX - 3, NULL), ANY_ERROR, outside);
-	FAILS(shunt_get(window, &word, SIZE_MAX, peer, 2, NULL), ANY_ERROR, outside);
-	FAILS(shunt_fetch_add(window, 1, peer, len, NULL, NULL), ANY_ERROR, outside);
-	FAILS(shunt_compare_swap(window, 0, 1, peer, len, NULL, NULL), ANY_ERROR, outside);
-	FAILS(shunt_put_notify(window, NULL, 0, peer, 0, peer, 1, NULL), ANY_ERROR, "slot");
+	FAILS(shunt_put(window, &word, 1, peer, len, NULL), -ERANGE, outside);
+	FAILS(shunt_get(window, &word, 8, peer, len - 7, NULL), -ERANGE, outside);
+	FAILS(shunt_put(window, &word, 8, peer, SIZE_MAX - 3, NULL), -ERANGE, outside);
+	FAILS(shunt_get(window, &word, PTRDIFF_MAX, peer, 2, NULL), -ERANGE, outside);
+	FAILS(shunt_fetch_add(window, 1, peer, len, NULL, NULL), -ERANGE, outside);
+	FAILS(shunt_compare_swap(window, 0, 1, peer, len, NULL, NULL), -ERANGE, outside);
+	FAILS(shunt_put_notify(window, NULL, 0, peer, 0, peer, 1, NULL), -ERANGE, "slot");
 	if (!peer)
 		return;
-	FAILS(shunt_put_notify(window, &word, 8, peer, len - 7, 0, 1, NULL), ANY_ERROR, outside);
+	FAILS(shunt_put_notify(window, &word, 8, peer, len - 7, 0, 1, NULL), -ERANGE, outside);
 	OK(shunt_fetch_add(window, 1, peer, len - 8, NULL, NULL));
 	OK(shunt_put_notify(window, NULL, 0, peer, 0, peer - 1, 1, NULL));
 }
