@@ -40,7 +40,7 @@ enter_floor() {
 configure_ucx() {
 	local -A transports=([shm]=posix [crowded]=posix [tcp]=tcp [hosts]='sysv,tcp')
 
-	settings+=("UCX_TLS=self,${transports[$1]}" UCX_TCP_{TX,RX}_SEG_SIZE=256k)
+	settings+=("UCX_TLS=self,${transports[$1]}" UCX_TCP_{TX,RX}_SEG_SIZE"=256k")
 }
 
 enter_ucx() {
@@ -82,7 +82,7 @@ enter_openmpi() {
 enter_openmpi-ucx() {
 	enter_openmpi "$@"
 	configure_ucx "$1"
-	settings+=(OMPI_MCA_pml=ucx OMPI_MCA_opal_common_ucx_{tls,devices}=any)
+	settings+=(OMPI_MCA_pml=ucx OMPI_MCA_opal_common_ucx_{tls,devices}"=any")
 }
 
 enter_ucc() {

@@ -91,6 +91,11 @@ def contestants_table:
   map([.[0].contestant, (map(.library // empty | gsub("\\s+"; " ")) | unique | join("; ") |
     if . == "" then "absent" else . end)]) | table(["contestant", "library"]; []);
 
+def turns_table:
+  map(select(.empty_call_ns)) | group_by([.part, .ranks]) |
+  map([.[0].part, "\(.[0].ranks)", (map(.empty_call_ns) | sort[length / 2 | floor] | microseconds)]) |
+  table(["part", "ranks", "us of every figure that even an empty call takes"]; [1]);
+
 def figures_table:
   group_by(.[0].part)[] | add | (map(.contestant) | unique | sort_by(startswith("shunt") | not)) as $names |
   group_by([.state, .measure] + cell + [.memory]) |
@@ -118,6 +123,7 @@ counted | figures as $figures | [footprint_verdicts] as $footprint |
   {comparisons: ., verdicts: [verdict($target; "near"; $target.need[0]),
     verdict($target; "far"; $target.need[1])]}] as $judged |
 contestants_table,
+turns_table,
 ($figures | select($all) | figures_table),
 ([$judged[].comparisons[]] | worst_table),
 ([$judged[].verdicts[]] | verdicts_table),

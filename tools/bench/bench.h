@@ -168,14 +168,17 @@ void shunt_bench_cell_close(struct bench_cell *cell);
 
 void shunt_bench_measure(struct bench_cell *cell, struct bench_board *board,
 			 const struct bench_options *options);
+/* Collective: this rank's time for a call that does nothing; if crowded, the slowest rank's. */
+int64_t shunt_bench_time_empty_call(struct bench_board *board);
 /* Reorders the samples. */
 struct bench_figure shunt_bench_figure(int64_t *samples, size_t count, size_t calls_per_sample);
 
 /* output.c */
 
-void shunt_bench_print_heading(const struct bench_board *board);
+/* `turn` is the time of an empty call on shared CPUs, or 0. */
+void shunt_bench_print_heading(const struct bench_board *board, int64_t turn);
 void shunt_bench_print_row(const struct bench_cell *cell);
-void shunt_bench_print_json(const struct bench_board *board, const struct bench_cell *cells,
-			    size_t count);
+void shunt_bench_print_json(const struct bench_board *board, int64_t turn,
+			    const struct bench_cell *cells, size_t count);
 
 #endif

@@ -88,17 +88,18 @@ static int64_t sample(const struct timer *timer, enum bench_measure measure)
 	return time;
 }
 
-/* On shared CPUs the wait for a turn is part of any call, so nothing is taken off. */
-static int64_t time_empty_call(struct timer *timer)
+int64_t shunt_bench_time_empty_call(struct bench_board *board)
 {
-	if (timer->board->crowded)
-		return 0;
-	for (size_t i = 0; i < EMPTY_SAMPLES; i++) {
-		int64_t start = shunt_bench_start(timer->board);
+	int64_t samples[EMPTY_SAMPLES];
 
-		timer->samples[i] = bench_now() - start;
+	for (size_t i = 0; i < EMPTY_SAMPLES; i++) {
+		int64_t start = shunt_bench_start(board);
+
+		samples[i] = bench_now() - start;
+		if (board->crowded)
+			samples[i] = shunt_bench_meet(board, samples[i], false);
 	}
-	return (int64_t)shunt_bench_figure(timer->samples, EMPTY_SAMPLES, 1).median;
+	return (int64_t)shunt_bench_figure(samples, EMPTY_SAMPLES, 1).median;
 }
 
 /* Returns how many samples it took. */
@@ -124,7 +125,8 @@ void shunt_bench_measure(struct bench_cell *cell, struct bench_board *board,
 
 	timer.cell = cell;
 	timer.board = board;
-	timer.empty = time_empty_call(&timer);
+	/* On shared CPUs the wait for a turn is part of any call, so nothing is taken off. */
+	timer.empty = board->crowded ? 0 : shunt_bench_time_empty_call(board);
 	timer.overrun = OVERRUN * time;
 	/* The first call, with its page faults and connections, could use up the warm-up. */
 	sample(&timer, BENCH_CALL);

@@ -8,12 +8,15 @@
 #include "base/text.h"
 #include "bench.h"
 
-void shunt_bench_print_heading(const struct bench_board *board)
+void shunt_bench_print_heading(const struct bench_board *board, int64_t turn)
 {
-	printf("%s, %d rank%s%s\n", board->job->library, board->job->ranks,
-	       board->job->ranks == 1 ? "" : "s", board->crowded ? " on fewer CPUs" : "");
+	printf("%s, %d rank%s\n", board->job->library, board->job->ranks,
+	       board->job->ranks == 1 ? "" : "s");
+	if (turn)
+		printf("Ranks share CPUs, so even an empty call takes %.1f us.\n",
+		       (double)turn / 1e3);
 	if (!board->seats)
-		puts("The ranks share no memory, so the library's own barrier starts each sample.");
+		puts("The ranks share no memory, so the library's own allreduce starts each sample.");
 	puts("Microseconds at the slowest rank. A cycle is write, call and read.\n");
 	printf("%-15s %12s %-6s %10s %10s %10s %10s %7s %7s %11s\n", "operation", "size", "memory",
 	       "call", "99%", "cycle", "99%", "GB/s", "M/s", "crossing ns");
@@ -89,8 +92,8 @@ static void *allocate_or_die(size_t size)
 	return shunt_bench_calloc(1, size);
 }
 
-void shunt_bench_print_json(const struct bench_board *board, const struct bench_cell *cells,
-			    size_t count)
+void shunt_bench_print_json(const struct bench_board *board, int64_t turn,
+			    const struct bench_cell *cells, size_t count)
 {
 	cJSON *json, *list;
 	char *text;
@@ -100,6 +103,8 @@ void shunt_bench_print_json(const struct bench_board *board, const struct bench_
 	cJSON_AddStringToObject(json, "library", board->job->library);
 	cJSON_AddNumberToObject(json, "ranks", board->job->ranks);
 	cJSON_AddStringToObject(json, "start", board->seats ? "clock" : "barrier");
+	if (turn)
+		cJSON_AddNumberToObject(json, "empty_call_ns", (double)turn);
 	list = cJSON_AddArrayToObject(json, "cpus");
 	for (int rank = 0; board->seats && rank < board->job->ranks; rank++) {
 		int cpu = shunt_bench_cpu(board, rank);

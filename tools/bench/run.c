@@ -115,14 +115,17 @@ static void measure_on(struct run *run, enum bench_memory memory)
 
 static void measure_all(struct run *run)
 {
+	int64_t turn;
+
 	shunt_bench_board_open(&run->board, run->backend, &run->job);
+	turn = run->board.crowded ? shunt_bench_time_empty_call(&run->board) : 0;
 	if (run->job.rank == 0 && !run->options.json)
-		shunt_bench_print_heading(&run->board);
+		shunt_bench_print_heading(&run->board, turn);
 	for (enum bench_memory memory = 0; memory < BENCH_MEMORIES; memory++)
 		if (run->options.memories & BENCH_BIT(memory))
 			measure_on(run, memory);
 	if (run->job.rank == 0 && run->options.json)
-		shunt_bench_print_json(&run->board, run->cells, run->count);
+		shunt_bench_print_json(&run->board, turn, run->cells, run->count);
 	shunt_bench_board_close(&run->board);
 }
 
