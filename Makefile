@@ -27,7 +27,7 @@ run:
 	@scripts/packages build
 	$(build)
 	build/tools/shunt run -n 2 build/Documentation/examples/solver
-	build/tools/shunt run -n 2 build/tools/shunt bench latency --sizes 8,1k,64k,1m --measure call
+	build/tools/shunt run -n 2 build/tools/shunt bench latency --sizes 8,1k,64k,1m
 
 test:
 	@scripts/packages test
