@@ -279,6 +279,23 @@ static void caller_without_descriptors(void **state)
 static void listener_without_descriptors(void **state)
 {
 	side_connect(a, b, 1);
+	while (a->verdict == NO_VERDICT) {
+		assert_true(would_wake(b, 10000));
+		ration_descriptors(true);
+		pair_settle(b, NULL);
+		ration_descriptors(false);
+		assert_true(would_wake(a, 10000));
+		pair_pass(100 * MILLISECOND, NULL);
+	}
+	pair_expect(SHUNT_BREAK_UNREACHABLE, "there with ulimit -n", NULL);
+}
+
+/* As when another thread has taken the descriptor that the reserve left free. */
+static void listener_without_its_reserve(void **state)
+{
+	b->host.ops->close_fd(tcp_rail_of(b->rail)->reserve);
+	tcp_rail_of(b->rail)->reserve = -1;
+	side_connect(a, b, 1);
 	assert_true(would_wake(b, 10000));
 	ration_descriptors(true);
 	pair_settle(a, b);
@@ -352,6 +369,7 @@ int main(void)
 		CASE(turned_away_again_and_again),
 		CASE(caller_without_descriptors),
 		CASE(listener_without_descriptors),
+		CASE(listener_without_its_reserve),
 		CASE(stray_yields_its_descriptor),
 		CASE(port_range),
 		CASE(malformed_address),

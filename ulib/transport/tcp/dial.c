@@ -15,7 +15,7 @@
 /* The head start of an attempt; and of one that a kernel has accepted, which is likely to win. */
 #define STAGGER (40 * MILLISECOND)
 #define PATIENCE (400 * MILLISECOND)
-/* A dying rank hangs up without a word once or twice; some other programs always do. */
+/* A dying rank hangs up once or twice, and one short of descriptors may soon have some. */
 #define HANG_UPS_MAX 8
 
 struct attempt {
@@ -77,6 +77,8 @@ static const char *explain(int error)
 		return "the route leads through a device that is not in use";
 	case EMFILE:
 		return "too many open files; raise the limit with ulimit -n";
+	case EUSERS:
+		return "it has too many open files; raise the limit there with ulimit -n";
 	default:
 		return strerror(error);
 	}
@@ -134,7 +136,7 @@ static void start_next_in(struct tcp_dial *dial, uint64_t delay)
 /* The next tick judges it, or starts another. */
 static void end_attempt(struct attempt *attempt, int error)
 {
-	bool hung_up = error == ECONNRESET || error == EPIPE;
+	bool hung_up = error == ECONNRESET || error == EPIPE || error == EUSERS;
 
 	shunt_tcp_hang_up(attempt->dial->rail, &attempt->greeter.watch);
 	attempt->hang_ups = hung_up ? attempt->hang_ups + 1 : 0;
@@ -183,8 +185,12 @@ static void await_challenge(struct attempt *attempt)
 
 	if (error == -EAGAIN)
 		return;
-	if (error || greeter->heard.kind == TCP_AGAIN) {
-		end_attempt(attempt, error ? -error : EAGAIN);
+	if (!error && greeter->heard.kind == TCP_AGAIN)
+		error = -EAGAIN;
+	else if (!error && greeter->heard.kind == TCP_FULL)
+		error = -EUSERS;
+	if (error) {
+		end_attempt(attempt, -error);
 		return;
 	}
 	memcpy(greeter->said.listener_nonce, greeter->heard.listener_nonce, TCP_NONCE_LEN);

@@ -75,7 +75,7 @@ static void complete(struct shunt_host *host, struct tcp_greeting *greeting,
 	greeting->magic = TCP_MAGIC;
 	greeting->version = SHUNT_WIRE_VERSION;
 	greeting->kind = kind;
-	if (kind == TCP_HELLO || kind == TCP_AGAIN)
+	if (kind == TCP_HELLO || kind == TCP_AGAIN || kind == TCP_FULL)
 		memset(greeting->proof, 0, sizeof(greeting->proof));
 	else
 		host->ops->prove(host, greeting, offsetof(struct tcp_greeting, proof),

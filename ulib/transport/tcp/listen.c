@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 
 #include "base/error.h"
 #include "transport/tcp/tcp.h"
@@ -125,16 +126,21 @@ static int watch_listeners(struct tcp_rail *tcp, uint32_t events)
 	return error;
 }
 
+static void warn_once(struct tcp_rail *tcp, int error)
+{
+	if (!tcp->warned)
+		shunt_warn("rank %d cannot accept a tcp connection: %s%s", tcp->host->rank,
+			   strerror(error),
+			   error == EMFILE ? "; raise the limit with ulimit -n" : "");
+	tcp->warned = true;
+}
+
 /* Callers wait in the kernel's queue meanwhile; a watch on it would fire without end. */
 static void pause_listeners(struct tcp_rail *tcp, int error)
 {
 	struct shunt_host *host = tcp->host;
 
-	if (!tcp->warned)
-		shunt_warn("rank %d cannot accept a tcp connection, and keeps trying: %s%s",
-			   host->rank, strerror(error),
-			   error == EMFILE ? "; raise the limit with ulimit -n" : "");
-	tcp->warned = true;
+	warn_once(tcp, error);
 	watch_listeners(tcp, 0);
 	tcp->resume_at = host->ops->now(host) + ACCEPT_PAUSE;
 	host->ops->tick_by(host, tcp->resume_at);
@@ -163,19 +169,48 @@ static int admit_visitor(struct tcp_rail *tcp, int fd, const union tcp_endpoint 
 	return error;
 }
 
+static int take_call(struct tcp_rail *tcp, int listener, union tcp_endpoint *from)
+{
+	socklen_t len = sizeof(*from);
+
+	return tcp->host->ops->keep_fd(
+		accept4(listener, &from->any, &len, SOCK_NONBLOCK | SOCK_CLOEXEC));
+}
+
+static void take_reserve(struct tcp_rail *tcp)
+{
+	tcp->reserve = tcp->host->ops->keep_fd(eventfd(0, EFD_CLOEXEC));
+}
+
+/* Left in the queue, the caller would take this rank for paused, and wait for ever. */
+static bool refuse_call(struct tcp_rail *tcp, int listener)
+{
+	struct tcp_greeter greeter = { .rail = tcp };
+	union tcp_endpoint from;
+	bool answered;
+
+	warn_once(tcp, EMFILE);
+	tcp->host->ops->close_fd(tcp->reserve);
+	greeter.watch.fd = take_call(tcp, listener, &from);
+	answered = greeter.watch.fd >= 0;
+	if (answered)
+		shunt_tcp_say(&greeter, TCP_FULL);
+	shunt_tcp_hang_up(tcp, &greeter.watch);
+	take_reserve(tcp);
+	return answered;
+}
+
 /* One at a time, so that in a crowd the earlier visitors are heard before they are evicted. */
 static void listener_ready(struct shunt_watch *watch, uint32_t events)
 {
 	struct tcp_rail *tcp = container_of(watch, struct tcp_listener, watch)->rail;
 	union tcp_endpoint from = { 0 };
-	socklen_t len = sizeof(from);
-	int fd = tcp->host->ops->keep_fd(
-		accept4(watch->fd, &from.any, &len, SOCK_NONBLOCK | SOCK_CLOEXEC));
+	int fd = take_call(tcp, watch->fd, &from);
 	int error = fd < 0 ? errno : -admit_visitor(tcp, fd, &from);
 
 	if (!error || error == EAGAIN || error == ECONNABORTED)
 		return;
-	if (error != EMFILE || !shunt_tcp_evict(tcp))
+	if (error != EMFILE || !(shunt_tcp_evict(tcp) || refuse_call(tcp, watch->fd)))
 		pause_listeners(tcp, error);
 }
 
@@ -255,6 +290,7 @@ int shunt_tcp_listen(struct tcp_rail *tcp)
 			.watch = { .fd = -1, .ready = listener_ready },
 			.rail = tcp,
 		};
+	take_reserve(tcp);
 	/* Ranks of one host start at different ports. */
 	for (uint64_t i = 0; error == -EADDRINUSE && i < ports; i++)
 		error = listen_on_port(tcp, range[1] ? lowest + (tcp->host->rank + i) % ports : 0);

@@ -27,6 +27,7 @@ static void destroy(struct shunt_rail *rail)
 
 	shunt_tcp_stop_listening(tcp);
 	shunt_tcp_tick_links(tcp);
+	tcp->host->ops->close_fd(tcp->reserve);
 	free(tcp->spare);
 	free(tcp->known);
 	free(tcp->locals);
@@ -60,6 +61,7 @@ static int open_tcp(struct shunt_host *host)
 		.bytes_per_us = BYTES_PER_US,
 	};
 	tcp->host = host;
+	tcp->reserve = -1;
 	tcp->card.host = host->id;
 	list_init(&tcp->held);
 	list_init(&tcp->unwatched);

@@ -64,6 +64,8 @@ enum tcp_greeting_kind {
 	TCP_WELCOME,
 	/* The listener has no room or patience left for this connection. */
 	TCP_AGAIN,
+	/* It has no descriptor left. */
+	TCP_FULL,
 };
 
 struct tcp_greeting {
@@ -159,6 +161,8 @@ struct tcp_rail {
 	/* When the listeners try again after a failed accept, or 0. */
 	uint64_t resume_at;
 	bool warned;
+	/* A descriptor kept in hand, with which to tell a caller that there is no other. */
+	int reserve;
 	/* For each rank, where it last proved itself, or the unspecified address. */
 	struct in6_addr *known;
 
