@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Prints how much memory a rank holds when it has joined its job and talked to nobody. */
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,7 @@ static long bytes_in(const char *text, const char *field)
 int main(void)
 {
 	char text[4096] = "";
+	struct mallinfo2 heap;
 	struct shunt *ctx;
 	int fd;
 
@@ -31,10 +33,9 @@ int main(void)
 	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
 		bench_die("cannot read /proc/self/smaps_rollup: %m");
 	close(fd);
-	/* A rank's own memory leaves out files, and has its share of what ranks map together. */
-	printf("{\"ranks\": %d, \"resident\": %ld, \"own\": %ld}\n", shunt_size(shunt_world(ctx)),
-	       bytes_in(text, "\nRss:"),
-	       bytes_in(text, "\nPss_Anon:") + bytes_in(text, "\nPss_Shmem:"));
+	heap = mallinfo2();
+	printf("{\"ranks\": %d, \"resident\": %ld, \"own\": %zu}\n", shunt_size(shunt_world(ctx)),
+	       bytes_in(text, "\nRss:"), heap.uordblks + heap.hblkhd);
 	fflush(stdout);
 	usleep(500000);
 	return shunt_finalize(ctx) ? 1 : 0;

@@ -27,6 +27,11 @@ void shunt_set_error(const char *format, ...)
 	errno = saved;
 }
 
+void shunt_save_error(char text[SHUNT_ERROR_MAX])
+{
+	memcpy(text, last_error, SHUNT_ERROR_MAX);
+}
+
 int shunt_fail_errno(const char *format, ...)
 {
 	char text[SHUNT_ERROR_MAX];

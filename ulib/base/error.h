@@ -18,6 +18,9 @@ printf_like(1, 2) __attribute__((cold)) int shunt_fail_errno(const char *format,
 
 #define shunt_fail_memory() shunt_fail(-ENOMEM, "out of memory")
 
+/* Copies this thread's text, to outlast failures met while cleaning up. */
+void shunt_save_error(char text[SHUNT_ERROR_MAX]);
+
 /* One line on standard error. */
 printf_like(1, 2) void shunt_warn(const char *format, ...);
 

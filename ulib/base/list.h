@@ -40,11 +40,13 @@ static inline void list_remove(struct list *entry)
 
 #define list_first(list, type, member) container_of((list)->next, type, member)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type *item` is a declaration. */
 /* The body may remove the current entry, and no other. */
 #define list_for_each(item, list, type, member)                           \
 	for (type *item = list_first(list, type, member),                 \
 		  *item##_next = list_first(&item->member, type, member); \
 	     &item->member != (list);                                     \
 	     item = item##_next, item##_next = list_first(&item->member, type, member))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

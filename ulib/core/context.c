@@ -141,7 +141,7 @@ static int join(struct shunt *ctx)
 	ret = shunt_world_open(ctx);
 	if (ret) {
 		/* The others need our last packets to reach the same verdict. */
-		strcpy(cause, shunt_last_error());
+		shunt_save_error(cause);
 		take_leave(ctx, 10 * FAREWELL_MS);
 		shunt_set_error("%s", cause);
 	}

@@ -43,7 +43,7 @@ static int settle(const struct shunt_circle *circle, struct shunt_req *req, int 
 	}
 	if (!ret)
 		return shunt_req_reap(req);
-	strcpy(cause, shunt_last_error());
+	shunt_save_error(cause);
 	shunt_withdraw(req);
 	shunt_req_await(req);
 	return shunt_fail(ret, "%s", cause);

@@ -27,7 +27,7 @@ struct shunt_record {
 };
 
 /* Starts a team with no members, and fills in this rank's record but for its last fields. */
-int shunt_team_new(struct shunt *ctx, struct shunt_record *record, struct shunt_team **team);
+int shunt_team_new(struct shunt *ctx, struct shunt_record *record, struct shunt_team **result);
 /* Completes it from all the records, in order of rank. */
 int shunt_team_build(struct shunt_team *team, struct shunt_record *records, int count);
 /* Makes the world, and checks that its ranks agree. */

@@ -110,6 +110,24 @@ void shunt_path_transferred(struct shunt_path *path, struct shunt_transfer *tran
 void *shunt_data_place(struct shunt_peer *peer, const struct shunt_header *header);
 void *shunt_push_place(struct shunt_peer *peer, const struct shunt_header *header);
 
+/* Between two heaps, from here up two cores that copy half each beat one. */
+#define SHUNT_SHARE_MIN (32 * KIB)
+
+static inline void shunt_reply(struct shunt_peer *peer, uint32_t request, uint16_t flags)
+{
+	shunt_post(
+		peer,
+		(struct shunt_header){ .type = SHUNT_PACKET_REPLY, .flags = flags, .id = request },
+		NULL, 0);
+}
+
+static inline void shunt_describe(struct shunt_status *status, struct shunt_envelope envelope,
+				  size_t len)
+{
+	if (status)
+		*status = (struct shunt_status){ envelope.tag, len, envelope.rank };
+}
+
 /* Asks the sender for a matched message's data from `offset` on. */
 void shunt_recv_ask(struct shunt_req *req, size_t offset);
 /* A matched receive has all its data. */

@@ -120,7 +120,7 @@ static int split(struct shunt_circle circle, int color, int key, struct shunt_te
 	int ret;
 
 	record.flags |= failure ? SHUNT_RECORD_FAILED : 0;
-	strcpy(cause, failure ? shunt_last_error() : "");
+	shunt_save_error(cause);
 	circle.team->users++;
 	ret = shunt_exchange(circle, &record, sizeof(record), &all);
 	circle.team->users--;

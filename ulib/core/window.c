@@ -209,7 +209,7 @@ static int create(struct shunt_window *window)
 	int ret;
 
 	exposure.error = (int16_t)failure;
-	strcpy(cause, failure ? shunt_last_error() : "");
+	shunt_save_error(cause);
 	ret = shunt_exchange(shunt_whole_team(window->team), &exposure, sizeof(exposure), &all);
 	window->exposures = all;
 	return failure ? shunt_fail(failure, "%s", cause) : ret ?: map_targets(window);

@@ -58,7 +58,7 @@ void *shunt_window_at(struct shunt *ctx, uint32_t id, uint64_t offset, uint64_t 
 void shunt_windows_close(struct shunt *ctx);
 
 /* Starts a flush to every touched member. If `confirm`, each answers even with nothing to flush. */
-int shunt_flush_touched(struct shunt_window *window, bool confirm, struct shunt_req **req);
+int shunt_flush_touched(struct shunt_window *window, bool confirm, struct shunt_req **result);
 void shunt_window_touch(struct shunt_window *window, int rank);
 /* A put's data, and all that went before it, is on its way: sends what follows. */
 void shunt_put_conclude(struct shunt_req *req);
