@@ -214,28 +214,28 @@ void shunt_get_ask(struct shunt_req *req)
 		   &len, 0);
 }
 
-int shunt_get(struct shunt_window *window, void *dst, size_t len, int rank, size_t offset,
-	      struct shunt_req **result)
+int shunt_get(struct shunt_window *window, void *dst, size_t len, int peer, size_t offset,
+	      struct shunt_req **req)
 {
-	struct shunt_peer *peer;
-	struct shunt_req *req;
-	int ret = begin(window, dst, len, rank, offset, result, &peer);
+	struct shunt_peer *target;
+	struct shunt_req *request;
+	int ret = begin(window, dst, len, peer, offset, req, &target);
 
 	if (ret)
 		return ret;
 	if (!len)
-		return end(peer->ctx, NULL, result);
-	if (window->targets[rank].memory) {
-		memmove(dst, window->targets[rank].memory + offset, len);
-		peer->ctx->stats.bytes_direct += len;
-		return end(peer->ctx, NULL, result);
+		return end(target->ctx, NULL, req);
+	if (window->targets[peer].memory) {
+		memmove(dst, window->targets[peer].memory + offset, len);
+		target->ctx->stats.bytes_direct += len;
+		return end(target->ctx, NULL, req);
 	}
-	req = new_access(window, SHUNT_REQ_GET, peer, rank, dst, len, offset);
-	if (!req)
-		return shunt_leave(peer->ctx, -ENOMEM);
-	if (!try_rdma(req, &window->exposures[rank]))
-		shunt_get_ask(req);
-	return end(peer->ctx, req, result);
+	request = new_access(window, SHUNT_REQ_GET, target, peer, dst, len, offset);
+	if (!request)
+		return shunt_leave(target->ctx, -ENOMEM);
+	if (!try_rdma(request, &window->exposures[peer]))
+		shunt_get_ask(request);
+	return end(target->ctx, request, req);
 }
 
 static int run_atomic(struct shunt_window *window, enum shunt_packet_type type,
@@ -326,23 +326,23 @@ int shunt_flush_touched(struct shunt_window *window, bool confirm, struct shunt_
 	return 0;
 }
 
-int shunt_flush(struct shunt_window *window, int rank, struct shunt_req **result)
+int shunt_flush(struct shunt_window *window, int peer, struct shunt_req **req)
 {
-	struct shunt_req *req = NULL;
-	struct shunt_peer *peer;
+	struct shunt_req *request = NULL;
+	struct shunt_peer *target;
 	int ret = begin(window, NULL, 0,
-			rank == SHUNT_ALL_PEERS && window ? window->team->rank : rank, 0, result,
-			&peer);
+			peer == SHUNT_ALL_PEERS && window ? window->team->rank : peer, 0, req,
+			&target);
 
 	if (ret)
 		return ret;
 	/* Stores to mapped memory have landed once they are visible. */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (rank == SHUNT_ALL_PEERS) {
-		ret = window->touched_count ? shunt_flush_touched(window, false, &req) : 0;
-	} else if (window->targets[rank].touched) {
-		req = start_flush(window, rank, false, NULL);
-		ret = req ? 0 : -ENOMEM;
+	if (peer == SHUNT_ALL_PEERS) {
+		ret = window->touched_count ? shunt_flush_touched(window, false, &request) : 0;
+	} else if (window->targets[peer].touched) {
+		request = start_flush(window, peer, false, NULL);
+		ret = request ? 0 : -ENOMEM;
 	}
-	return ret ? shunt_leave(peer->ctx, ret) : end(peer->ctx, req, result);
+	return ret ? shunt_leave(target->ctx, ret) : end(target->ctx, request, req);
 }

@@ -78,7 +78,7 @@ static void destroy(struct shunt *ctx)
 	shunt_module_close(ctx);
 	shunt_matcher_close(ctx);
 	shunt_rails_close(ctx);
-	shunt_pool_close(&ctx->pool);
+	shunt_pool_empty(&ctx->pool);
 	shunt_fd_close(ctx->epoll);
 	if (ctx->boot)
 		ctx->boot->ops->close(ctx->boot);
@@ -148,28 +148,28 @@ static int join(struct shunt *ctx)
 	return shunt_leave(ctx, ret);
 }
 
-int shunt_init(const struct shunt_config *config, struct shunt **result)
+int shunt_init(const struct shunt_config *config, struct shunt **ctx)
 {
-	struct shunt *ctx;
+	struct shunt *made;
 	int ret;
 
-	if (!result)
-		return shunt_fail_null("the place for the context");
-	*result = NULL;
-	ctx = map_context();
 	if (!ctx)
+		return shunt_fail_null("the place for the context");
+	*ctx = NULL;
+	made = map_context();
+	if (!made)
 		return shunt_fail_memory();
-	ret = shunt_matcher_open(ctx) ?: read_config(&ctx->config, config);
-	ret = ret ?: shunt_boot_open(&ctx->config, &ctx->boot);
-	ret = ret ?: open_locally(ctx);
-	ret = ret ?: shunt_card_publish(ctx);
-	if (!ret && !(ctx->config.flags & SHUNT_INIT_NO_HELPER))
-		ret = shunt_helper_start(ctx);
-	ret = ret ?: join(ctx);
+	ret = shunt_matcher_open(made) ?: read_config(&made->config, config);
+	ret = ret ?: shunt_boot_open(&made->config, &made->boot);
+	ret = ret ?: open_locally(made);
+	ret = ret ?: shunt_card_publish(made);
+	if (!ret && !(made->config.flags & SHUNT_INIT_NO_HELPER))
+		ret = shunt_helper_start(made);
+	ret = ret ?: join(made);
 	if (ret)
-		destroy(ctx);
+		destroy(made);
 	else
-		*result = ctx;
+		*ctx = made;
 	return ret;
 }
 

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/descriptor.h"
-#include "core/progress.h"
+#include "core/peer.h"
 
 #define NAP_MIN MILLISECOND
 #define NAP_MAX (4 * MILLISECOND)
@@ -76,6 +76,15 @@ static bool is_expecting(const struct shunt *ctx)
 	       !list_empty(&ctx->backlog);
 }
 
+/* An idle rank keeps no spare buffers, and lets its peers free the packets that they keep. */
+static void tidy_up(struct shunt *ctx)
+{
+	list_for_each(peer, &ctx->known_peers, struct shunt_peer, entry)
+		if (peer->unacknowledged && peer->resumed)
+			shunt_acknowledge(peer);
+	shunt_pool_empty(&ctx->pool);
+}
+
 static void serve(struct shunt *ctx, struct rest *rest)
 {
 	bool moved = shunt_chores(ctx);
@@ -84,6 +93,8 @@ static void serve(struct shunt *ctx, struct rest *rest)
 	ctx->stats.helper_passes++;
 	if (moved)
 		follow_traffic(ctx);
+	else if (rest->backoff > 4 * NAP_MAX)
+		tidy_up(ctx);
 	/* A caller that computes may be back soon, and a short nap spares it the kick. */
 	growth = ctx->helper.sleepers ? 32 : 2;
 	rest->backoff = moved || !rest->backoff ? NAP_MIN : MIN(growth * rest->backoff, SLEEP_MAX);

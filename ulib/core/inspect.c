@@ -111,13 +111,13 @@ static int find_route(struct shunt_peer *peer, struct shunt_route *route)
 	return 0;
 }
 
-int shunt_route(struct shunt_team *team, int rank, struct shunt_route *route)
+int shunt_route(struct shunt_team *team, int peer, struct shunt_route *route)
 {
-	int ret = route ? shunt_team_enter(team, rank, false) : shunt_fail_null("route");
-	struct shunt_peer *peer;
+	int ret = route ? shunt_team_enter(team, peer, false) : shunt_fail_null("route");
+	struct shunt_peer *target;
 
 	if (ret)
 		return ret;
-	peer = shunt_peer_find(team->ctx, team->members[rank].rank);
-	return shunt_leave(team->ctx, peer ? find_route(peer, route) : -EIO);
+	target = shunt_peer_find(team->ctx, team->members[peer].rank);
+	return shunt_leave(team->ctx, target ? find_route(target, route) : -EIO);
 }

@@ -30,15 +30,15 @@ struct shunt_message {
 };
 
 /*
- * Both start an operation with checked arguments, and set `*req` to NULL if it
+ * Both start an operation with checked arguments, and set `*result` to NULL if it
  * has finished already. They fail only with nothing started. `waiting` says that
  * the caller stays in the library until the send is done.
  */
 int shunt_start_send(struct shunt_team *team, enum shunt_lane lane, const void *buf, size_t len,
-		     int rank, uint64_t tag, bool waiting, struct shunt_req **req);
+		     int rank, uint64_t tag, bool waiting, struct shunt_req **result);
 int shunt_start_recv(struct shunt_team *team, enum shunt_lane lane, void *buf, size_t len, int rank,
 		     uint64_t tag, uint64_t ignore, struct shunt_status *status,
-		     struct shunt_req **req);
+		     struct shunt_req **result);
 /*
  * Makes a send or receive finish even if its partner never comes: with
  * -ECANCELED unless it has been matched. Its buffer is in use until then.

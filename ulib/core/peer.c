@@ -286,19 +286,19 @@ void shunt_peers_close(struct shunt *ctx)
 	free(ctx->peers);
 }
 
-int shunt_reconnect(struct shunt_team *team, int rank)
+int shunt_reconnect(struct shunt_team *team, int peer)
 {
-	struct shunt_peer *peer;
-	int ret = shunt_team_enter(team, rank, false);
+	struct shunt_peer *target;
+	int ret = shunt_team_enter(team, peer, false);
 
 	if (ret)
 		return ret;
-	peer = team->ctx->peers[team->members[rank].rank];
-	if (peer && peer->error) {
-		ret = shunt_peer_error(peer);
-	} else if (peer && peer->resumed && !peer->link) {
-		close_path(peer);
-		connect_path(peer);
+	target = team->ctx->peers[team->members[peer].rank];
+	if (target && target->error) {
+		ret = shunt_peer_error(target);
+	} else if (target && target->resumed && !target->link) {
+		close_path(target);
+		connect_path(target);
 	}
 	return shunt_leave(team->ctx, ret);
 }

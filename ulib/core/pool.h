@@ -40,7 +40,7 @@ static inline void *shunt_pool_get(struct shunt_pool *pool, size_t size)
 	return block;
 }
 
-static inline void shunt_pool_close(struct shunt_pool *pool)
+static inline void shunt_pool_empty(struct shunt_pool *pool)
 {
 	for (int bin = 0; bin < SHUNT_POOL_CLASSES; bin++)
 		while (pool->spare[bin])
@@ -57,7 +57,7 @@ static inline void shunt_pool_put(struct shunt_pool *pool, void *block, size_t s
 	}
 	/* Starting afresh makes room for the sizes that are in use now. */
 	if (unlikely(pool->bytes >= SHUNT_POOL_KEEP))
-		shunt_pool_close(pool);
+		shunt_pool_empty(pool);
 	*(void **)block = pool->spare[bin];
 	pool->spare[bin] = block;
 	pool->bytes += (size_t)1 << (bin + SHUNT_POOL_SMALLEST);

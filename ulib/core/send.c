@@ -182,12 +182,12 @@ static always_inline bool send_short(struct shunt_team *team, enum shunt_lane la
 }
 
 int shunt_start_send(struct shunt_team *team, enum shunt_lane lane, const void *buf, size_t len,
-		     int rank, uint64_t tag, bool waiting, struct shunt_req **req)
+		     int rank, uint64_t tag, bool waiting, struct shunt_req **result)
 {
-	*req = NULL;
+	*result = NULL;
 	if (send_short(team, lane, buf, len, rank, tag, false))
 		return 0;
-	return send_long(team, lane, buf, len, rank, tag, waiting, req);
+	return send_long(team, lane, buf, len, rank, tag, waiting, result);
 }
 
 static noinline int send_any(struct shunt_team *team, const void *buf, size_t len, int peer,

@@ -216,12 +216,12 @@ static int create(struct shunt_window *window)
 }
 
 int shunt_window_create(struct shunt_team *team, void *buf, size_t len, unsigned int notifications,
-			unsigned int flags, struct shunt_window **result)
+			unsigned int flags, struct shunt_window **window)
 {
-	struct shunt_window *window;
+	struct shunt_window *made;
 	int ret;
 
-	if (!result)
+	if (!window)
 		return shunt_fail_null("the place for the window");
 	if (notifications > SHUNT_NOTIFICATIONS_MAX)
 		return shunt_fail(-EINVAL, "%u notifications are more than the limit of %u",
@@ -230,18 +230,18 @@ int shunt_window_create(struct shunt_team *team, void *buf, size_t len, unsigned
 							  shunt_team_enter(team, 0, false);
 	if (ret)
 		return ret;
-	window = malloc(sizeof(*window));
-	if (!window)
+	made = malloc(sizeof(*made));
+	if (!made)
 		return shunt_leave(team->ctx, shunt_fail_memory());
-	*window = (struct shunt_window){
+	*made = (struct shunt_window){
 		.team = team, .memory = buf, .len = len, .notification_count = notifications
 	};
 	team->users++;
-	ret = create(window);
+	ret = create(made);
 	if (ret)
-		destroy(window, false);
+		destroy(made, false);
 	else
-		*result = window;
+		*window = made;
 	return shunt_leave(team->ctx, ret);
 }
 
