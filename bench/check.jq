@@ -4,9 +4,11 @@
 def payload: [.cells[] | .size * .window * (.call.samples + .cycle.samples)] | add;
 
 # `bytes` crossed the network during the run. Launchers account for up to 200 KB a rank.
-def checked($wire; $bytes; $cpus):
+def checked($contestant; $wire; $bytes; $cpus):
   if .start != "clock" then
     error("the ranks could not share the benchmark's clock")
+  elif ($contestant | startswith("shunt")) != (.library | test("shunt"; "i")) then
+    error("\($contestant) ran on \(.library)")
   elif .cpus != [$cpus[range(.ranks) % 2]] then
     error("the ranks were bound to CPUs \(.cpus), not by turns to \($cpus)")
   elif $wire == "tcp" or $wire == "hosts" then

@@ -139,7 +139,7 @@ run_one() {
 		! grep '^{' <<<"$output" | record "$1" "$4" -L "$here" --arg wire "$2" \
 			--argjson bytes $(($(wire_bytes "$2") - before)) \
 			--argjson cpus "[${cpus[0]},${cpus[1]}]" \
-			'include "check"; checked($wire; $bytes; $cpus)' 2>>"$log"; then
+			'include "check"; checked($contestant; $wire; $bytes; $cpus)' 2>>"$log"; then
 		echo "$output" >>"$log"
 		say "$4 failed in part $1; $log begins:"
 		head -n 5 "$log" >&2

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The benchmark on MPI, whose default error handler ends the job when a call fails. */
+#include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@ static MPI_Request *requests;
 static void start(struct bench_job *job)
 {
 	char version[MPI_MAX_LIBRARY_VERSION_STRING];
+	Dl_info provider;
 	int len;
 
 	MPI_Init(NULL, NULL);
@@ -26,7 +28,11 @@ static void start(struct bench_job *job)
 	MPI_Comm_size(WORLD, &ranks);
 	job->ranks = ranks;
 	MPI_Get_library_version(version, &len);
-	snprintf(job->library, sizeof(job->library), "%.*s", (int)strcspn(version, ",\n"), version);
+	/* The file shows whether a preloaded library has taken over. */
+	if (!dladdr(dlsym(RTLD_DEFAULT, "MPI_Allreduce"), &provider))
+		bench_die("no shared library provides MPI_Allreduce");
+	snprintf(job->library, sizeof(job->library), "%.*s (%s)", (int)strcspn(version, ",\n"),
+		 version, basename(provider.dli_fname));
 	lens = shunt_bench_calloc(2 * (size_t)ranks, sizeof(int));
 	offsets = lens + ranks;
 	requests = shunt_bench_calloc(BENCH_WINDOW_MAX, sizeof(MPI_Request));

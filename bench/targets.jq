@@ -37,7 +37,7 @@ def collectives: [
   target("crowded"; "8 ranks on 2 cores"; {where: {ranks: 8}, need: [2, 2]}),
   target("crowded"; "16 ranks on 2 cores"; {where: {ranks: 16}, need: [2, 2]}),
   (("openmpi", "mpich") as $mpi |
-    target("preload"; "libshunt-mpi-\($mpi) against the native call, worst size";
+    target("preload"; "libshunt-mpi-\($mpi) against native, allowing 20 ns, worst size";
       {subject: "shunt-\($mpi)", against: "^shunt$", of: "size", need: within(5), grace_ns: 20})),
   target("hosts"; "8 ranks on 4 hosts over tcp"; {need: [1.5, 1.5]})
 ];
