@@ -225,6 +225,7 @@ static int run_step(struct shunt_runner *runner, const struct shunt_call *call,
 		return run_stage(runner, call, step->part);
 	case SHUNT_STEP_COPY:
 		copy(&runner->execution, step);
+		runner->team->ctx->stats.bytes_rearranged += step->len * step->copy.times;
 		return SHUNT_DONE;
 	case SHUNT_STEP_REDUCE:
 		reduce(&runner->execution, &call->reducer, step);

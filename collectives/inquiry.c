@@ -18,9 +18,11 @@
 
 #define MISMATCH "mismatched collective calls: "
 
+/* A last answer comes from a member that will make no more calls. */
 enum notice_type {
 	QUESTION,
 	ANSWER,
+	LAST_ANSWER,
 	VERDICT
 };
 
@@ -87,16 +89,14 @@ void shunt_inquiry_ask(struct shunt_runner *runner)
 	send_history(runner, shunt_execute_awaited(runner), QUESTION);
 }
 
-static void show_calls(struct shunt_runner *runner, uint64_t number, int rank,
-		       const struct shunt_history *theirs, const char *remark)
+static void show_calls(struct shunt_runner *runner, uint64_t number, int rank, const char *theirs,
+		       const char *remark)
 {
-	char our_text[SHUNT_CALL_TEXT_MAX], their_text[SHUNT_CALL_TEXT_MAX];
+	char our_text[SHUNT_CALL_TEXT_MAX];
 
 	shunt_set_error(MISMATCH "call %ju on this team is %s on rank %d and %s on rank %d%s",
 			(uintmax_t)number, shunt_history_text(&runner->history, number, our_text),
-			runner->team->rank,
-			theirs ? shunt_history_text(theirs, number, their_text) : "another", rank,
-			remark);
+			runner->team->rank, theirs, rank, remark);
 	shunt_runner_break(runner, number, -EINVAL);
 }
 
@@ -104,12 +104,15 @@ static void compare(struct shunt_runner *runner, int rank, const struct notice *
 {
 	const struct shunt_call *call = shunt_first_call(runner);
 	uint64_t number = shunt_history_compare(&runner->history, &notice->history);
+	char text[SHUNT_CALL_TEXT_MAX];
 
 	if (number)
-		show_calls(runner, number, rank, &notice->history, "");
+		show_calls(runner, number, rank, shunt_history_text(&notice->history, number, text),
+			   "");
 	else if (call && call->number == notice->call && notice->call <= notice->history.calls &&
 		 call->signature != notice->signature)
-		show_calls(runner, call->number, rank, &notice->history,
+		show_calls(runner, call->number, rank,
+			   shunt_history_text(&notice->history, call->number, text),
 			   ", but much earlier calls differed");
 }
 
@@ -118,19 +121,24 @@ static void take_answer(struct shunt_runner *runner, int rank, const struct noti
 	const struct shunt_call *call = shunt_first_call(runner);
 	struct shunt_inquiry *inquiry = &runner->inquiry;
 	bool waits = notice->detail >= 0 && notice->detail < runner->team->size;
+	char text[SHUNT_CALL_TEXT_MAX];
 
 	if (!call || rank != shunt_execute_awaited(runner))
 		return;
 	inquiry->answered = true;
 	inquiry->missing = waits && notice->detail != runner->team->rank ? notice->detail : rank;
-	if (runner->execution.disputed)
-		show_calls(runner, call->number, rank, &notice->history,
+	if (notice->type == LAST_ANSWER && notice->history.calls < call->number)
+		show_calls(runner, call->number, rank, "shunt_team_free() or shunt_finalize()", "");
+	else if (runner->execution.disputed)
+		show_calls(runner, call->number, rank,
+			   shunt_history_text(&notice->history, call->number, text),
 			   shunt_kind_in(call->args.kind, SHUNT_PRIVATE_LENS)
 				   ? ", but they disagree on the length of a block between them"
 				   : ", but much earlier calls differed");
 	/* A message would have come before this answer. The stage gets one more look. */
 	else if (notice->call > call->number && shunt_execute_unmatched(runner) && inquiry->passed)
-		show_calls(runner, call->number, rank, &notice->history,
+		show_calls(runner, call->number, rank,
+			   shunt_history_text(&notice->history, call->number, text),
 			   ", which has gone on without meeting this rank's");
 	inquiry->passed = notice->call > call->number;
 }
@@ -138,23 +146,25 @@ static void take_answer(struct shunt_runner *runner, int rank, const struct noti
 void shunt_inquiry_notice(struct shunt_team *team, int rank, const void *payload, size_t len)
 {
 	struct shunt_runner *runner = team->collectives;
-	struct notice notice;
+	/* What the empty notice of a member that has never made a call stands for. */
+	struct notice notice = { LAST_ANSWER, -1, .call = 1 };
 
-	if (len != sizeof(notice))
+	if (len == sizeof(notice))
+		memcpy(&notice, payload, len);
+	else if (len)
 		return;
-	memcpy(&notice, payload, len);
 	if (notice.type == VERDICT) {
 		shunt_set_error("%.*s", (int)sizeof(notice.cause), notice.cause);
 		shunt_runner_break(runner, notice.call, MIN(notice.detail, -1));
 		return;
 	}
 	compare(runner, rank, &notice);
-	if (notice.type == ANSWER)
+	if (notice.type != QUESTION)
 		take_answer(runner, rank, &notice);
 	else if (notice.call >= runner->broken_from)
 		send_verdict(runner, rank);
 	else
-		send_history(runner, rank, ANSWER);
+		send_history(runner, rank, shunt_team_is_leaving(team) ? LAST_ANSWER : ANSWER);
 }
 
 /*
@@ -193,7 +203,7 @@ bool shunt_inquire(struct shunt_runner *runner, const struct shunt_call *call)
 	else if (team->dead && inquiry->looks > LOOKS_OF_GRACE)
 		shunt_runner_break(runner, call->number, shunt_peer_error(team->dead));
 	else if (runner->execution.disputed && inquiry->looks > LOOKS_OF_GRACE)
-		show_calls(runner, call->number, shunt_execute_awaited(runner), NULL, "");
+		show_calls(runner, call->number, shunt_execute_awaited(runner), "another", "");
 	else if (look && inquiry->looks > 1 &&
 		 (inquiry->looks < LOOKS_PER_QUESTION || inquiry->looks % LOOKS_PER_QUESTION == 0))
 		shunt_inquiry_ask(runner);

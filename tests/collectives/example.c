@@ -102,8 +102,13 @@ static void shape_movement(const struct example *example, int rank, struct examp
 	call->dst_len = is(example, SHUNT_FROM_ROOT) ? len_of(example, example->root, rank) : 0;
 	args->count =
 		is(example, SHUNT_FROM_ROOT) ? call->dst_len : len_of(example, rank, example->root);
-	if (!all || !is(example, SRC_BLOCKS | DST_BLOCKS))
+	if (!all)
 		return;
+	if (!is(example, SHUNT_SHARED_LENS | SHUNT_PRIVATE_LENS)) {
+		call->src_len = is(example, SRC_BLOCKS) ? args->count * size : call->src_len;
+		call->dst_len = is(example, DST_BLOCKS) ? args->count * size : call->dst_len;
+		return;
+	}
 	call->arrays = allocate(4 * sizeof(size_t) * size);
 	if (is(example, SRC_BLOCKS)) {
 		call->src_len = lay_out(example, rank, true, call->arrays);
@@ -145,21 +150,30 @@ static void fill(const struct example *example, char *buf, int from, int to)
 		example->fill(example, buf, len / example->element, seed_of(example, from, to));
 }
 
+static size_t offset_of(const struct example *example, const size_t *offsets, int rank)
+{
+	return offsets ? offsets[rank] : rank * example->count * example->element;
+}
+
 void example_input(const struct example *example, int rank, const struct example_call *call)
 {
 	const struct shunt_collective *args = &call->args;
 	char *src = (char *)args->src;
+	bool deals = is(example, SRC_BLOCKS) && (call->src_len || call->in_place);
 
+	if (!example->count)
+		return;
 	if (is(example, SHUNT_REDUCTIONS))
 		fill(example, src, rank, ANYONE);
 	else if (example->kind == SHUNT_BCAST && rank == example->root)
 		fill(example, args->dst, rank, ANYONE);
 	else if (is(example, SHUNT_GATHERS) && src && call->in_place)
-		fill(example, src + args->dst_offsets[rank], rank, example->root);
+		fill(example, src + offset_of(example, args->dst_offsets, rank), rank,
+		     example->root);
 	else if (is(example, SHUNT_GATHERS))
 		fill(example, src, rank, example->root);
-	for (int to = 0; src && args->src_offsets && to < example->size; to++)
-		fill(example, src + args->src_offsets[to], rank, to);
+	for (int to = 0; deals && to < example->size; to++)
+		fill(example, src + offset_of(example, args->src_offsets, to), rank, to);
 }
 
 static void combine(const struct example *example, char *out, const char *left, const char *right)
@@ -240,7 +254,7 @@ size_t example_output(const struct example *example, int rank, const struct exam
 	}
 	if (is(example, SHUNT_FROM_ROOT) && (example->kind == SHUNT_BCAST || !call->in_place))
 		fill(example, dst, example->root, rank);
-	for (int from = 0; args->dst_offsets && from < example->size; from++)
-		fill(example, dst + args->dst_offsets[from], from, rank);
+	for (int from = 0; is(example, DST_BLOCKS) && from < example->size; from++)
+		fill(example, dst + offset_of(example, args->dst_offsets, from), from, rank);
 	return call->dst_len;
 }

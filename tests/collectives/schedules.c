@@ -6,7 +6,6 @@
 #include <stdint.h>
 
 #include <cmocka.h>
-#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -217,7 +216,7 @@ static void any_costs(void **state)
 			example.kind = SHUNT_ALLREDUCE;
 		place(i < 10 ? BLOCKS : below(TOGETHER + 1), size, i < 10 ? 64 : 1 + below(size));
 		model.network = (struct shunt_costs){ 1 << below(16), 1 << below(12), below(3),
-						     1 << below(10), 1 + below(8) };
+						      1 << below(10), 1 + below(8) };
 		model.crowding = 1 + below(4);
 		check(example, &model);
 	}
@@ -338,8 +337,5 @@ int main(void)
 		cmocka_unit_test(the_order_of_a_scan_ignores_costs),
 	};
 
-	/* Faulting freed memory in again would take half the time. */
-	mallopt(M_TRIM_THRESHOLD, INT32_MAX);
-	mallopt(M_MMAP_MAX, 0);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,6 +13,7 @@
 	X(unexpected_peak, "the most that unexpected_bytes has been")                     \
 	X(bytes_copied, "payload bytes that went out through a ring, buffer or socket")   \
 	X(bytes_direct, "payload bytes moved straight between users' buffers")            \
+	X(bytes_rearranged, "bytes that collectives' schedules copied within this rank") \
 	X(work_requests, "send-side work requests posted to a NIC")                       \
 	X(doorbells, "calls that handed outgoing work to a NIC or a socket")              \
 	X(peers, "peers in use")                                                          \

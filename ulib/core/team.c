@@ -215,6 +215,7 @@ int shunt_team_free(struct shunt_team *team)
 			ctx,
 			shunt_fail(-EBUSY, "the team has %u unfinished requests, windows or plans",
 				   team->users));
+	team->leaving = true;
 	quiet = !shunt_exchange(shunt_whole_team(team), NULL, 0, NULL);
 	shunt_match_purge(team);
 	destroy(team, quiet);
@@ -236,8 +237,13 @@ void shunt_team_notice(struct shunt_team *team, int rank, const void *payload, s
 void shunt_on_notice(struct shunt_peer *peer, const struct shunt_header *header,
 		     const void *payload)
 {
-	list_for_each(team, &peer->ctx->teams, struct shunt_team, entry)
-		if (team->id == header->id && team->hooks && header->rank < (uint32_t)team->size &&
-		    team->members[header->rank].rank == peer->rank)
+	list_for_each(team, &peer->ctx->teams, struct shunt_team, entry) {
+		if (team->id != header->id || header->rank >= (uint32_t)team->size ||
+		    team->members[header->rank].rank != peer->rank)
+			continue;
+		if (team->hooks)
 			team->hooks->notice(team, (int)header->rank, payload, header->len);
+		else if (shunt_team_is_leaving(team) && header->len)
+			shunt_team_notice(team, (int)header->rank, NULL, 0);
+	}
 }

@@ -45,6 +45,8 @@ struct shunt_team {
 	const struct shunt_team_hooks *hooks;
 	/* Unfinished requests, windows and plans. */
 	unsigned int users;
+	/* Inside shunt_team_free(). */
+	bool leaving;
 
 	/*
 	 * The layout, the same on every member. Hosts are numbered in order of
@@ -94,7 +96,16 @@ static inline struct shunt_peer *shunt_team_peer(struct shunt_team *team, int ra
 					  : shunt_peer_open(team->ctx, team->members[rank].rank);
 }
 
-/* Sends up to 1 KiB to a member's `notice` hook; lost on one that has not set its hooks. */
+/* Whether this rank will make no more collective calls on the team. */
+static inline bool shunt_team_is_leaving(const struct shunt_team *team)
+{
+	return team->leaving || team->ctx->closing;
+}
+
+/*
+ * Sends up to 1 KiB to a member's `notice` hook. One that has not set its hooks
+ * drops it, and if it is leaving sends back an empty notice.
+ */
 void shunt_team_notice(struct shunt_team *team, int rank, const void *payload, size_t len);
 void shunt_on_notice(struct shunt_peer *peer, const struct shunt_header *header,
 		     const void *payload);
