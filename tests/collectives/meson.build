@@ -32,7 +32,7 @@ foreach run : [
   killing = run[5][0].startswith('killed')
   test('collectives @0@ x@1@@2@'.format(run[0], ranks, killing ? ', one killed' : ''), net_hosts,
     args: ['--hosts', run[1].to_string(), '--placement', run[2],
-      killing ? [survivors.full_path(), (ranks - 1).to_string()] : [],
+      killing ? [survivors, (ranks - 1).to_string()] : [],
       shunt_command, 'run', '-n', ranks.to_string(), killing ? '--keep-going' : [],
       net_enter.full_path(), collectives, run[5]],
     env: {'SHUNT_TRANSPORTS': run[0]}, suite: run[4], timeout: 180, is_parallel: false)
