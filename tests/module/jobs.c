@@ -63,6 +63,7 @@ TEST_JOB(limit_of_8_mib)
 	test_job_open(job, NULL);
 	send_one_way(job, buf, len, 0);
 	CHECK_AT_MOST(test_stat(job, "pinned_bytes"), 4 * MIB);
+	CHECK_AT_MOST(test_stat(job, "bytes_copied"), MIB);
 	/* What fits still goes without a copy, also when all of it together does not fit. */
 	for (size_t i = 0; i < 8; i++) {
 		uint64_t copied = test_stat(job, "bytes_copied");

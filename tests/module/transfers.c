@@ -253,6 +253,49 @@ TEST(a_buffer_once_freed_is_unpinned_without_a_call, 2)
 		test_with(job, "", 0, free_and_stay_away);
 }
 
+/* The second message is cut short, and its path is replaced while the pieces move. */
+static void move_in_pieces(struct job *job)
+{
+	size_t len = 4 * LONG + 1001, room = len - LONG;
+	uint8_t *buf = map(NULL, len);
+	struct shunt_req *req;
+
+	move_checked(job, buf, len, 0, 1);
+	CHECK(test_sum(job, test_stat(job, "bytes_direct")) >= 4 * LONG);
+	test_fill(buf, len, 2 + job->rank);
+	test_guard(buf + room, job->rank ? len - room : 0);
+	OK(job->rank ? shunt_recv(job->world, buf, room, 0, 0, 0, NULL, &req)
+		     : shunt_send(job->world, buf, len, 1, 0, &req));
+	for (int i = 0; i < 3; i++) {
+		test_sleep(5 * MILLISECOND);
+		OK(shunt_reconnect(job->world, job->next));
+	}
+	CHECK_EQUAL(shunt_wait(req, -1), job->rank ? -EMSGSIZE : 0);
+	CHECK_DATA(buf, room, 2);
+	CHECK_GUARD(buf + room, job->rank ? len - room : 0);
+	CHECK(!munmap(buf, len));
+}
+
+static void move_without_pieces(struct job *job)
+{
+	uint8_t *buf = map(NULL, 2 * LONG);
+
+	move_checked(job, buf, 2 * LONG, 0, 1);
+	CHECK_EQUAL(test_stat(job, "bytes_direct"), 0);
+	CHECK(!munmap(buf, 2 * LONG));
+}
+
+TEST(pieces_when_either_end_is_limited, 2)
+{
+	const char *limited = "pinned_limit = 1 MiB";
+
+	test_with(job, limited, 0, move_in_pieces);
+	for (int side = 0; side < 2; side++) {
+		test_with(job, job->rank == side ? limited : "", 0, move_in_pieces);
+		test_with(job, job->rank == side ? "pinned_limit = 0" : "", 0, move_without_pieces);
+	}
+}
+
 static void find_spin_time(const struct shunt_fact *fact, void *text)
 {
 	if (!strcmp(fact->name, "spin_time"))

@@ -126,30 +126,33 @@ static void join_transfers(struct shunt_req *req)
 	list_append(&req->peer->transfers, &req->link);
 }
 
-bool shunt_bulk_transfer(struct shunt_req *req, uint64_t address, uint32_t key, int rail)
+void shunt_bulk_start(struct shunt_req *req, uint64_t address, uint32_t key, size_t len)
 {
 	struct shunt_peer *peer = req->peer;
-	bool put = req->kind == SHUNT_REQ_PUT;
 
-	if (rail != peer->remote_rail)
-		return false;
-	req->pin = shunt_pin_acquire(req->ctx, peer->rail, req->buf, req->len,
-				     put ? 0 : SHUNT_ACCESS_LOCAL_WRITE, false);
-	if (!req->pin)
-		return false;
 	req->rail = peer->rail;
-	req->transfer = (struct shunt_transfer){ .local = req->buf,
+	req->transfer = (struct shunt_transfer){ .local = req->buf + req->moved,
 						 .remote = address,
-						 .len = req->len,
+						 .len = len,
 						 .local_key = req->pin->key.local,
 						 .remote_key = key,
-						 .put = put };
+						 .put = req->kind == SHUNT_REQ_PUT };
 	join_transfers(req);
-	if (peer->resumed) {
-		req->started = true;
+	req->started = peer->resumed;
+	if (req->started)
 		peer->rail->ops->transfer(peer->path, &req->transfer);
-	}
-	return true;
+}
+
+bool shunt_bulk_transfer(struct shunt_req *req, uint64_t address, uint32_t key, int rail)
+{
+	unsigned int access = req->kind == SHUNT_REQ_PUT ? 0 : SHUNT_ACCESS_LOCAL_WRITE;
+
+	if (rail != req->peer->remote_rail)
+		return false;
+	req->pin = shunt_pin_acquire(req->ctx, req->peer->rail, req->buf, req->len, access, false);
+	if (req->pin)
+		shunt_bulk_start(req, address, key, req->len);
+	return req->pin;
 }
 
 void shunt_bulk_fence(struct shunt_req *req)
@@ -178,12 +181,15 @@ void shunt_path_transferred(struct shunt_path *path, struct shunt_transfer *tran
 	if (path->peer->error)
 		return;
 	list_remove(&req->link);
-	req->ctx->stats.bytes_direct += req->len;
+	req->ctx->stats.bytes_direct += transfer->len;
 	if (req->kind == SHUNT_REQ_PUT) {
 		req->moved = req->len;
 		shunt_bulk_stream(req);
+	} else if (transfer->len < req->len - req->moved) {
+		req->moved += transfer->len;
+		shunt_piece_want(req);
 	} else {
-		filled(req, req->len);
+		filled(req, transfer->len);
 	}
 	release_fences(path->peer);
 }
@@ -205,7 +211,7 @@ void shunt_bulk_resume(struct shunt_peer *peer)
 		} else {
 			list_remove(&req->link);
 			if (req->kind == SHUNT_REQ_RECV)
-				shunt_recv_ask(req, 0);
+				shunt_recv_ask(req, req->moved);
 			else
 				shunt_get_ask(req);
 		}

@@ -16,6 +16,8 @@ static const struct {
 	[SHUNT_PACKET_ACCEPT] = { shunt_on_accept, sizeof(struct shunt_extent) },
 	[SHUNT_PACKET_DATA] = { shunt_on_data, ANY_LEN },
 	[SHUNT_PACKET_WRITTEN] = { shunt_on_written, 0 },
+	[SHUNT_PACKET_WANT] = { shunt_on_want, sizeof(struct shunt_extent) },
+	[SHUNT_PACKET_PIECE] = { shunt_on_piece, sizeof(struct shunt_extent) },
 	[SHUNT_PACKET_REPLY] = { shunt_on_reply, 0 },
 	[SHUNT_PACKET_CREDIT] = { shunt_on_credit, 0 },
 	[SHUNT_PACKET_PUT] = { shunt_on_put, ANY_LEN },

@@ -17,6 +17,7 @@ library_sources += files(
   'module.c',
   'page_map.c',
   'peer.c',
+  'piece.c',
   'pin.c',
   'progress.c',
   'rails.c',

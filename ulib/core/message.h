@@ -93,6 +93,8 @@ static always_inline void shunt_credit_return(struct shunt_peer *peer, unsigned 
 
 /* Has the rail move `buf` to or from the peer's memory; false if it cannot. */
 bool shunt_bulk_transfer(struct shunt_req *req, uint64_t address, uint32_t key, int rail);
+/* The same for `len` bytes from `moved` on, which the request's pin covers. */
+void shunt_bulk_start(struct shunt_req *req, uint64_t address, uint32_t key, size_t len);
 /* Sends `buf` from `moved` up to `len` as packets, after the peer's earlier streams. */
 void shunt_bulk_stream(struct shunt_req *req);
 /* The same, but after its earlier transfers too. */
@@ -130,12 +132,18 @@ static inline void shunt_describe(struct shunt_status *status, struct shunt_enve
 
 /* Asks the sender for a matched message's data from `offset` on. */
 void shunt_recv_ask(struct shunt_req *req, size_t offset);
+/* The same from `moved` on, in pieces that both ends can pin if that pays. */
+void shunt_piece_want(struct shunt_req *req);
+/* The send that an ACCEPT or a WANT names, and the part; NULL if the peer has misbehaved. */
+struct shunt_req *shunt_send_asked(struct shunt_peer *peer, const struct shunt_header *header,
+				   const void *payload, struct shunt_extent *extent);
 /* A matched receive has all its data. */
 void shunt_recv_finish(struct shunt_req *req);
 
 typedef void shunt_handler(struct shunt_peer *peer, const struct shunt_header *header,
 			   const void *payload);
 shunt_handler shunt_on_send, shunt_on_offer, shunt_on_retract, shunt_on_push, shunt_on_accept,
-	shunt_on_data, shunt_on_written, shunt_on_reply, shunt_on_credit;
+	shunt_on_data, shunt_on_written, shunt_on_want, shunt_on_piece, shunt_on_reply,
+	shunt_on_credit;
 
 #endif

@@ -25,7 +25,7 @@ static always_inline struct shunt_pin *find_watched(struct shunt *ctx,
 {
 	struct shunt_pin *pin = shunt_page_map_get(&ctx->cache.maps[rail->index][access], start);
 
-	return pin && start >= pin->start && start + len <= pin->start + pin->len ? pin : NULL;
+	return pin && shunt_pin_covers(pin, start, len) ? pin : NULL;
 }
 
 /*
@@ -93,14 +93,23 @@ static struct shunt_pin *pin_region(struct shunt *ctx, struct shunt_rail *rail,
 	return pin;
 }
 
-static struct shunt_pin *pin_foreign(struct shunt *ctx, struct shunt_rail *rail, uintptr_t start,
-				     size_t len, unsigned int access, bool can_watch)
+struct shunt_pin *shunt_pin_once(struct shunt *ctx, struct shunt_rail *rail, const void *buf,
+				 size_t len, unsigned int access)
 {
 	struct shunt_pin *pin = NULL;
 
+	if (rail->ops->pin && len >= rail->pin_min)
+		shunt_pin_create(ctx, rail, SHUNT_PIN_ONCE, (uintptr_t)buf, len, access, &pin);
+	return pin;
+}
+
+static struct shunt_pin *pin_foreign(struct shunt *ctx, struct shunt_rail *rail, uintptr_t start,
+				     size_t len, unsigned int access, bool can_watch)
+{
 	if (can_watch && len > rail->packet_max && keeping_pays(&ctx->cache)) {
 		size_t page = (size_t)getpagesize();
 		size_t lead = start % page;
+		struct shunt_pin *pin = NULL;
 		int err = -EAGAIN;
 
 		for (int tries = 0; tries < WATCH_TRIES && err == -EAGAIN; tries++)
@@ -112,9 +121,7 @@ static struct shunt_pin *pin_foreign(struct shunt *ctx, struct shunt_rail *rail,
 		if (err != -EDQUOT)
 			return pin;
 	}
-	if (len >= rail->pin_min)
-		shunt_pin_create(ctx, rail, SHUNT_PIN_ONCE, start, len, access, &pin);
-	return pin;
+	return shunt_pin_once(ctx, rail, (void *)start, len, access);
 }
 
 static noinline struct shunt_pin *acquire_slow(struct shunt *ctx, struct shunt_rail *rail,

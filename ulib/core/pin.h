@@ -40,12 +40,20 @@ struct shunt_pin {
 	struct shunt_region *region;
 };
 
+static always_inline bool shunt_pin_covers(const struct shunt_pin *pin, uintptr_t start, size_t len)
+{
+	return start >= pin->start && start + len <= pin->start + pin->len;
+}
+
 /*
  * A pin that covers a range, or NULL if the data is better copied or must be.
  * `lasting` says that it is for a window, and so covers nothing else.
  */
 struct shunt_pin *shunt_pin_acquire(struct shunt *ctx, struct shunt_rail *rail, const void *buf,
 				    size_t len, unsigned int access, bool lasting);
+/* A pin that is not kept, or NULL if the range is too short to repay one, or cannot have one. */
+struct shunt_pin *shunt_pin_once(struct shunt *ctx, struct shunt_rail *rail, const void *buf,
+				 size_t len, unsigned int access);
 /* Accepts NULL. */
 void shunt_pin_release(struct shunt *ctx, struct shunt_pin *pin);
 

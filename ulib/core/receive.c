@@ -89,7 +89,7 @@ static void take_offer(struct shunt_req *req, const struct shunt_extent *extent,
 		fetch_mapped(req, source, flags & SHUNT_EXTENT_WAITING);
 	else if (!(flags & SHUNT_EXTENT_KEYED) ||
 		 !shunt_bulk_transfer(req, extent->address, extent->key, (int)extent->rail))
-		shunt_recv_ask(req, 0);
+		shunt_piece_want(req);
 }
 
 /* Takes in the next bytes of a pushed message. `moved` also counts those that do not fit. */

@@ -30,8 +30,9 @@ enum shunt_req_state {
 	/* On its peer's `transfers`, or `streams`. */
 	SHUNT_REQ_TRANSFER,
 	SHUNT_REQ_STREAM,
-	/* Waits for data, or for a reply. */
+	/* Waits for data, for the key to a piece of it, or for a reply. */
 	SHUNT_REQ_FILL,
+	SHUNT_REQ_PIECE,
 	SHUNT_REQ_REPLY,
 };
 

@@ -236,21 +236,31 @@ int shunt_send(struct shunt_team *team, const void *buf, size_t len, int peer, u
 	return send_any(team, buf, len, peer, tag, req);
 }
 
+struct shunt_req *shunt_send_asked(struct shunt_peer *peer, const struct shunt_header *header,
+				   const void *payload, struct shunt_extent *extent)
+{
+	struct shunt_req *req = shunt_req_find(peer, header->id, SHUNT_REQ_REPLY);
+
+	memcpy(extent, payload, sizeof(*extent));
+	if (!req || req->kind != SHUNT_REQ_SEND || header->tag > req->len ||
+	    extent->len > req->len - header->tag) {
+		shunt_peer_misbehaved(peer, header);
+		return NULL;
+	}
+	req->message.offered = false;
+	return req;
+}
+
 /* The receiver asks for the data from `tag` on, as packets or written into its heap. */
 void shunt_on_accept(struct shunt_peer *peer, const struct shunt_header *header,
 		     const void *payload)
 {
-	struct shunt_req *req = shunt_req_find(peer, header->id, SHUNT_REQ_REPLY);
 	struct shunt_extent extent;
+	struct shunt_req *req = shunt_send_asked(peer, header, payload, &extent);
 	void *target;
 
-	memcpy(&extent, payload, sizeof(extent));
-	if (!req || req->kind != SHUNT_REQ_SEND || header->tag > req->len ||
-	    extent.len > req->len - header->tag) {
-		shunt_peer_misbehaved(peer, header);
+	if (!req)
 		return;
-	}
-	req->message.offered = false;
 	target = header->flags & SHUNT_EXTENT_MAPPED
 			 ? shunt_peer_map(peer, extent.address, extent.len)
 			 : NULL;

@@ -24,6 +24,10 @@ enum shunt_packet_type {
 	SHUNT_PACKET_DATA,
 	/* receiver's request, -, count of bytes written straight into its buffer */
 	SHUNT_PACKET_WRITTEN,
+	/* sender's request, -, offset; struct shunt_extent of the next piece to be read */
+	SHUNT_PACKET_WANT,
+	/* receiver's request, -, -; struct shunt_extent of that piece or its start, if KEYED */
+	SHUNT_PACKET_PIECE,
 	/* request, -, value */
 	SHUNT_PACKET_REPLY,
 	/* class, -, bytes */
