@@ -9,7 +9,7 @@ test('cache', executable('cache', 'cache.c', kwargs: with_helpers), suite: ['uni
 foreach name : ['device', 'random', 'staleness', 'tuning']
   executable(name, name + '.c', kwargs: with_helpers)
 endforeach
-executable('transfers', 'jobs.c', 'transfers.c', files('../conformance/data.c', '../conformance/harness.c', '../conformance/job.c'), link_with: module_helpers,
+executable('transfers', 'jobs.c', 'transfers.c', conformance_harness, link_with: module_helpers,
   include_directories: internal_include, dependencies: [shunt_dep, threads])
 
 # The kernel, and the percentage of the long tests' counts that it runs.
