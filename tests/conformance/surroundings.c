@@ -93,8 +93,9 @@ static void disagree(struct job *job, int odd_one)
 	FAILS(shunt_init(&config, &ctx), ANY_ERROR, "unexpected_limit");
 }
 
+/* Repeated, since the first rank to find out leaves while connections are still being made. */
 TEST(settings_that_disagree, 2)
 {
-	disagree(job, 0);
-	disagree(job, job->size - 1);
+	for (int round = 0; round < (int)test_scaled(40) + job->size; round++)
+		disagree(job, round % job->size);
 }

@@ -218,7 +218,8 @@ void shunt_path_broken(struct shunt_path *path, enum shunt_break verdict, const 
 	struct shunt *ctx = peer->ctx;
 	struct shunt_pairing pairing;
 
-	if (verdict == SHUNT_BREAK_DEAD || peer->error || ctx->leaving) {
+	/* At the end a working path breaks because the peer has left; a new one, by a crossing. */
+	if (verdict == SHUNT_BREAK_DEAD || peer->error || (ctx->leaving && peer->resumed)) {
 		report_death(peer);
 		shunt_peer_fail(peer, -EHOSTDOWN, "has died: %s", why);
 		return;
