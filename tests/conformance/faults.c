@@ -100,7 +100,16 @@ static void carry_on(struct job *job)
 	CHECK_EQUAL(shunt_team_dead(rest.world, NULL, 0), 0);
 	test_mix(&rest, test_scaled(300), 1);
 	OK(shunt_team_free(rest.world));
+	/* No barrier holds the end back now, and still what was sent must arrive. */
 	test_note("to finalize");
+	for (int i = 0, heard; i < 100; i++) {
+		if (job->rank < SURVIVORS - 1)
+			OK(shunt_send(job->world, &i, sizeof(i), SURVIVORS - 1, 6, NULL));
+		for (int peer = 0; job->rank == SURVIVORS - 1 && peer < job->rank; peer++) {
+			OK(shunt_recv(job->world, &heard, sizeof(heard), peer, 6, 0, NULL, NULL));
+			CHECK_EQUAL(heard, i);
+		}
+	}
 	OK(shunt_finalize(job->ctx));
 }
 

@@ -138,6 +138,36 @@ TEST(guest_leaves_nothing_behind, 1)
 	live_and_end(job, SHUNT_INIT_NO_HELPER);
 }
 
+static int gather_alone(const void *mine, void *all, size_t len, void *arg)
+{
+	memcpy(all, mine, len);
+	return 0;
+}
+
+/* Each limit lets start-up get one descriptor further. */
+TEST(guest_runs_out_of_descriptors, 1)
+{
+	struct shunt_config config = { .size = sizeof(config),
+				       .allgather = gather_alone,
+				       .ranks = 1 };
+	struct rlimit tight = at_start.limits[RLIMIT_NOFILE];
+	int before, result = -1;
+	struct shunt *ctx;
+
+	test_sync(job);
+	before = count_holdings().descriptors;
+	for (tight.rlim_cur = 3; result; tight.rlim_cur++) {
+		test_note("a limit of %d", (int)tight.rlim_cur);
+		CHECK(!setrlimit(RLIMIT_NOFILE, &tight));
+		result = shunt_init(&config, &ctx);
+		CHECK(!setrlimit(RLIMIT_NOFILE, &at_start.limits[RLIMIT_NOFILE]));
+		if (result)
+			FAILS(result, ANY_ERROR, "open files|ulimit -n");
+	}
+	OK(shunt_finalize(ctx));
+	CHECK_AT_MOST(count_holdings().descriptors, before);
+}
+
 /* If a thread of the library took the signal, its default action would end the process. */
 TEST(guest_takes_no_signals, 1)
 {
