@@ -13,9 +13,11 @@
 size_t shunt_fragment_size(const struct shunt_peer *peer, size_t len)
 {
 	/* Through a ring, several packets let the two copies overlap; short ones copy slowly. */
-	if (peer->link)
-		return len < 8 * WHOLE_MAX ? WHOLE_MAX
-					   : SHUNT_RING_PACKET_MAX / (len < 256 * KIB ? 2 : 1);
+	if (peer->link) {
+		size_t size = len < 64 * KIB ? 8 * KIB : len < 256 * KIB ? 16 * KIB : 32 * KIB;
+
+		return MIN(len < 4 * MIB ? size : 2 * size, peer->rail->packet_max);
+	}
 	return len ? peer->rail->packet_max : MIN(peer->rail->packet_max, WHOLE_MAX);
 }
 

@@ -2,9 +2,6 @@
 /* shunt_recv(), which takes a message straight from a local peer's ring when it can. */
 #include "core/message.h"
 
-/* Looks at a ring before a blocking receive takes the general way: a few microseconds. */
-#define RING_SPINS 256
-
 /* What a user's receive asks for. */
 struct wish {
 	void *buf;
@@ -24,13 +21,13 @@ next_wished(struct shunt_team *team, struct shunt_peer *peer, struct wish wish, 
 {
 	struct shunt *ctx = team->ctx;
 	uint32_t channel = shunt_channel(team->id, SHUNT_LANE_USER);
-	bool spin = blocking && !(ctx->crowded | ctx->held) && !ctx->requests.pending;
+	bool spin = blocking && shunt_may_spin(ctx, 0);
 	const struct shunt_slot *slot;
 
 	if (unlikely(!peer->open_link || ctx->matcher.posted ||
 		     !list_empty(&ctx->matcher.arrivals[shunt_class(channel)])))
 		return NULL;
-	slot = shunt_ring_await(&peer->open_link->in, spin ? RING_SPINS : 0, wish.len);
+	slot = shunt_ring_await(&peer->open_link->in, spin ? SHUNT_RING_SPINS : 0, wish.len);
 	return likely(slot && slot->header.id == channel &&
 		      !((slot->header.tag ^ wish.tag) & ~wish.ignore))
 		       ? slot
@@ -96,7 +93,7 @@ static bool receive_direct(struct shunt_team *team, struct wish wish, bool block
 	slot = next_wished(team, peer, wish, blocking);
 	if (!slot)
 		return false;
-	if (!take_slot(peer, slot, wish, SHUNT_RING_PACKET_MAX))
+	if (!take_slot(peer, slot, wish, shunt_ring_packet_max(&peer->open_link->in)))
 		return take_mapped_slot(peer, slot, wish);
 	shunt_credit_settle(peer, shunt_class(SHUNT_LANE_USER));
 	return true;

@@ -103,8 +103,8 @@ void shunt_bulk_fence(struct shunt_req *req);
 bool shunt_bulk_pump(struct shunt_peer *peer);
 /* Starts the unfinished transfers on a new path. */
 void shunt_bulk_resume(struct shunt_peer *peer);
-/* The longest message that may be sent ahead of its receive. */
-size_t shunt_eager_limit(const struct shunt_peer *peer);
+/* The value for a peer's `short_max`. */
+size_t shunt_short_limit(const struct shunt_peer *peer);
 /* The length of the packets into which `len` bytes are cut; for 0, the most left whole. */
 size_t shunt_fragment_size(const struct shunt_peer *peer, size_t len);
 void shunt_path_transferred(struct shunt_path *path, struct shunt_transfer *transfer);

@@ -111,7 +111,7 @@ static void take_path(struct shunt_peer *peer, struct shunt_path *path, bool ini
 		peer->link = peer->open_link = container_of(path, struct shunt_link, path);
 		peer->ready = peer->resumed = true;
 	}
-	peer->short_max = MIN(shunt_fragment_size(peer, 0), shunt_eager_limit(peer));
+	peer->short_max = shunt_short_limit(peer);
 }
 
 /* False if the fallback is not allowed. */

@@ -21,7 +21,7 @@ struct shunt_peer {
 	struct shunt_link *open_link;
 	/* Set for a peer reached through shared memory. */
 	struct shunt_link *link;
-	/* The longest message that goes out as one packet. */
+	/* With credit, a shorter message goes out as one packet, whatever its memory. */
 	size_t short_max;
 	/* Credit for messages sent ahead of their receives, and credit to give back. */
 	uint32_t credit[SHUNT_CLASSES];

@@ -56,6 +56,12 @@ void shunt_tick_by(struct shunt *ctx, uint64_t when);
 int shunt_watch(struct shunt *ctx, struct shunt_watch *watch, uint32_t events);
 int shunt_run_watches(struct shunt *ctx);
 
+/* Whether a call with `own` unfinished requests may watch one ring alone for a moment. */
+static always_inline bool shunt_may_spin(const struct shunt *ctx, unsigned int own)
+{
+	return !(ctx->crowded | ctx->held) && ctx->requests.pending == own;
+}
+
 /* Ends a burst of sends: the caller has turned to waiting. */
 static inline void shunt_pause(struct shunt *ctx)
 {

@@ -173,10 +173,25 @@ void shunt_requests_sweep(struct shunt *ctx)
 	}
 }
 
+/* While nothing else needs this thread, takes a local peer's packets one by one as they come. */
+static void follow_ring(struct shunt_req *req)
+{
+	struct shunt *ctx = req->ctx;
+	struct shunt_link *link;
+
+	while (shunt_req_pending(req) && req->peer && (link = req->peer->open_link) &&
+	       shunt_may_spin(ctx, 1) && list_empty(&ctx->backlog) && !shunt_has_listeners(ctx) &&
+	       !atomic_load_explicit(&ctx->attention, memory_order_relaxed) &&
+	       !shunt_lock_wanted(&ctx->lock) && shunt_ring_await(&link->in, SHUNT_RING_SPINS, 0) &&
+	       shunt_link_read(link, 1))
+		;
+}
+
 int shunt_req_await(struct shunt_req *req)
 {
 	struct shunt_waiter waiter = { .timeout_ms = -1 };
 
+	follow_ring(req);
 	while (shunt_req_pending(req))
 		shunt_wait_step(req->ctx, &waiter);
 	return shunt_req_reap(req);

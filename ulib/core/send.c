@@ -10,11 +10,17 @@
 /* From here up, one copy out of the heap beats two through the ring. */
 #define MAPPED_MIN (4 * KIB)
 
-size_t shunt_eager_limit(const struct shunt_peer *peer)
+/* The longest message that may be sent ahead of its receive. */
+static size_t eager_limit(const struct shunt_peer *peer)
 {
 	uint64_t limit = peer->ctx->settings.eager_limit;
 
 	return MIN(limit == SHUNT_AUTO ? peer->rail->eager_max : limit, peer->ctx->credit / 4);
+}
+
+size_t shunt_short_limit(const struct shunt_peer *peer)
+{
+	return MIN(peer->link ? MAPPED_MIN : shunt_fragment_size(peer, 0), eager_limit(peer));
 }
 
 void shunt_credit_send(struct shunt_peer *peer, unsigned int class)
@@ -119,7 +125,7 @@ static bool goes_ahead(struct shunt_peer *peer, enum shunt_lane lane, const void
 {
 	struct shunt *ctx = peer->ctx;
 
-	if (len > shunt_eager_limit(peer) || !has_credit(peer, lane, len))
+	if (len > eager_limit(peer) || !has_credit(peer, lane, len))
 		return false;
 	return !peer->link || len < MAPPED_MIN || ctx->settings.eager_limit != SHUNT_AUTO ||
 	       ctx->crowded || !shunt_heap_offset(&ctx->shm->heap, buf, len);

@@ -120,8 +120,8 @@ static void attach(struct shunt_link *link, const struct greeting *greeting, int
 	void *memory = NULL;
 
 	link->view.fd = heap;
-	if (seals >= 0 && seals & F_SEAL_SHRINK && powerof2(size) &&
-	    size >= 2 * SHUNT_RING_PACKET_MAX && !(greeting->ring % SHUNT_HEAP_PAGE))
+	if (seals >= 0 && seals & F_SEAL_SHRINK && powerof2(size) && size >= SHUNT_RING_DATA_MIN &&
+	    !(greeting->ring % SHUNT_HEAP_PAGE))
 		memory = shunt_view_at(&link->view, greeting->ring,
 				       sizeof(struct shunt_ring_memory) + size);
 	if (memory) {

@@ -15,7 +15,9 @@
 #include "transport/rail.h"
 
 #define SHUNT_RING_SLOTS 256U
-#define SHUNT_RING_PACKET_MAX (32 * KIB)
+#define SHUNT_RING_DATA_MIN (64 * KIB)
+/* Looks at a ring that take a few microseconds. */
+#define SHUNT_RING_SPINS 256
 
 struct shunt_slot {
 	struct shunt_header header;
@@ -50,6 +52,11 @@ struct shunt_ring {
 	uint32_t bytes_read;
 	bool full;
 };
+
+static always_inline size_t shunt_ring_packet_max(const struct shunt_ring *ring)
+{
+	return ring->data_size / 2;
+}
 
 /* Where a long payload starts, as a count of bytes: it never wraps round the end. */
 static always_inline uint32_t shunt_ring_start(const struct shunt_ring *ring, uint32_t len)
@@ -112,7 +119,7 @@ static always_inline bool shunt_ring_write(struct shunt_ring *ring, struct shunt
 	return true;
 }
 
-/* `len` has been checked against SHUNT_RING_PACKET_MAX. */
+/* `len` has been checked against shunt_ring_packet_max(). */
 static always_inline const void *shunt_ring_payload(const struct shunt_ring *ring,
 						    const struct shunt_slot *slot, uint32_t len)
 {

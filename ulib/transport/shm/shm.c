@@ -122,7 +122,7 @@ unsigned int shunt_link_read(struct shunt_link *link, size_t most)
 		struct shunt_header header = slot->header;
 
 		atomic_signal_fence(memory_order_seq_cst);
-		if (header.len > SHUNT_RING_PACKET_MAX) {
+		if (header.len > shunt_ring_packet_max(&link->in)) {
 			shunt_link_fail(link, "its ring is corrupt");
 			break;
 		}
@@ -231,7 +231,7 @@ static uint32_t choose_data_size(int ranks)
 	long neighbours = MIN(ranks, MAX(sysconf(_SC_NPROCESSORS_ONLN), 16));
 	size_t size = 512 * KIB;
 
-	while (size > 2 * SHUNT_RING_PACKET_MAX && size * (size_t)neighbours > 4 * MIB)
+	while (size > SHUNT_RING_DATA_MIN && size * (size_t)neighbours > 4 * MIB)
 		size /= 2;
 	return (uint32_t)size;
 }
@@ -250,7 +250,7 @@ int shunt_shm_open(struct shunt_host *host, bool listen, struct shunt_shm **resu
 	shm->rail = (struct shunt_rail){
 		.ops = &shm_ops,
 		.device = "memory",
-		.packet_max = SHUNT_RING_PACKET_MAX,
+		.packet_max = MIN(shm->data_size / 4, 64 * KIB),
 		.eager_max = shm->data_size / 2,
 		.latency_ns = 100,
 		.bytes_per_us = 20000,
