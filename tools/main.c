@@ -13,6 +13,7 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "run", shunt_run_main, "start the ranks of a job on this machine" },
+	{ "info", shunt_info_main, "show the devices, the paths to peers and the settings" },
 	{ "bench", shunt_bench_main, "time messages, one-sided operations and collectives" },
 };
 

@@ -72,6 +72,7 @@ static void typed_values(void **state)
 		{ "\tEager-Limit\t=\t64 KiB  ", "eager_limit = 64 KiB" },
 		{ "SHUNT_EAGER_LIMIT=\" 64KB \" # quoted", "eager_limit = 64 KiB" },
 		{ "eager limit = '0X1b'", "eager_limit = 27 B" },
+		{ "eager_limit =\u00a08\u00a0k", "eager_limit = 8 KiB" },
 		{ "eager_limit = 1.5M", "eager_limit = 1536 KiB" },
 		{ "eager_limit = .1k", "eager_limit = 102 B" },
 		{ "eager_limit = 010 bytes", "eager_limit = 10 B" },

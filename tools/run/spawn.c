@@ -94,8 +94,9 @@ static int become_rank(const struct shunt_launch *launch, int rank, int socket, 
 		shunt_say("cannot bind rank %d to a core: %m; try --no-bind", rank);
 		return SHUNT_EXIT_LAUNCHER;
 	}
-	if (fcntl(socket, F_SETFD, 0) || (rank && dup2(no_input, STDIN_FILENO) < 0) ||
-	    export_number("PMI_FD", socket) || export_number("PMI_RANK", rank) ||
+	/* The socket moves to a low number, which the restored limit and select() allow. */
+	if ((rank && dup2(no_input, STDIN_FILENO) < 0) || dup2(socket, no_input) < 0 ||
+	    export_number("PMI_FD", no_input) || export_number("PMI_RANK", rank) ||
 	    export_number("PMI_SIZE", launch->ranks) ||
 	    setrlimit(RLIMIT_NOFILE, &original_file_limit)) {
 		shunt_say("cannot set up rank %d: %m", rank);

@@ -9,11 +9,15 @@
 
 /* Only this many letters are compared, which bounds the cost of a long word. */
 #define WORD_MAX 40
+#define NO_BREAK_SPACE "\u00a0"
 
 char *shunt_trim(char *text)
 {
 	size_t len;
 
+	/* Text pasted from a web page has these, and no message could show them. */
+	for (char *at = text; (at = strstr(at, NO_BREAK_SPACE));)
+		memset(at, ' ', strlen(NO_BREAK_SPACE));
 	text += strspn(text, SHUNT_BLANKS);
 	for (len = strlen(text); len && strchr(SHUNT_BLANKS, text[len - 1]); len--)
 		text[len - 1] = '\0';

@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: MIT
+/* `shunt info`: gathers what a context knows into one JSON tree, and prints that or its tables. */
+#include <cjson/cJSON.h>
+#include <shunt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "command.h"
+
+#define COLUMNS 4
+
+static const char usage[] =
+	"Usage: shunt info [--json]\n"
+	"Shows the devices, the path that a peer would get and why, and every setting with its source.\n"
+	"Under a launcher it also shows the routes from rank 0 to the other ranks.\n"
+	"\n"
+	"  --json   print JSON in place of the tables\n";
+
+struct table {
+	cJSON *rows;
+	const char *columns[COLUMNS];
+};
+
+/* cJSON would leave out what it has no memory for, and the report would mislead. */
+static void *allocate(size_t size)
+{
+	void *memory = malloc(size);
+
+	if (!memory) {
+		shunt_say("out of memory");
+		exit(EXIT_FAILURE);
+	}
+	return memory;
+}
+
+static void add_row(const struct shunt_fact *fact, void *arg)
+{
+	const char *cells[COLUMNS] = { fact->name, fact->value, fact->origin, fact->detail };
+	const struct table *table = arg;
+	cJSON *row = cJSON_CreateObject();
+
+	for (size_t i = 0; i < COLUMNS; i++)
+		cJSON_AddStringToObject(row, table->columns[i], cells[i]);
+	cJSON_AddItemToArray(table->rows, row);
+}
+
+static const char *cell(const cJSON *row, const char *column)
+{
+	return cJSON_GetStringValue(cJSON_GetObjectItem(row, column));
+}
+
+/* Devices come in order of preference. */
+static void add_path(struct table *paths, const cJSON *devices, bool remote)
+{
+	struct shunt_fact path = { remote ? "on another host" : "on this host", "none", "",
+				   "no device in use reaches it" };
+	const cJSON *row;
+	char why[512];
+
+	cJSON_ArrayForEach(row, devices)
+	{
+		bool local = !strcmp(cell(row, "transport"), "shm") ||
+			     !strcmp(cell(row, "device"), "lo");
+
+		if (strcmp(cell(row, "state"), "used") != 0 || (remote && local))
+			continue;
+		snprintf(why, sizeof(why), "the first device in use that can reach it: %s",
+			 cell(row, "why"));
+		path.value = cell(row, "transport");
+		path.origin = cell(row, "device");
+		path.detail = why;
+		break;
+	}
+	add_row(&path, paths);
+}
+
+static struct shunt_route route_to(struct shunt_team *world, int peer)
+{
+	struct shunt_route route = { 0 };
+
+	if (shunt_route(world, peer, &route)) {
+		route = (struct shunt_route){ .transport = "none" };
+		shunt_append(route.reason, sizeof(route.reason), "%s", shunt_last_error());
+	}
+	return route;
+}
+
+/* Neighbouring ranks that are reached alike share a row. */
+static void add_routes(struct table *paths, struct shunt_team *world)
+{
+	for (int first = 1, end; first < shunt_size(world); first = end) {
+		struct shunt_route route = route_to(world, first);
+		char peers[32];
+
+		for (end = first + 1; end < shunt_size(world); end++) {
+			struct shunt_route next = route_to(world, end);
+
+			if (memcmp(&route, &next, sizeof(route)) != 0)
+				break;
+		}
+		if (end == first + 1)
+			snprintf(peers, sizeof(peers), "rank %d", first);
+		else
+			snprintf(peers, sizeof(peers), "ranks %d-%d", first, end - 1);
+		add_row(&(struct shunt_fact){ peers, route.transport, route.device, route.reason },
+			paths);
+	}
+}
+
+static int gather(struct shunt *ctx, cJSON *report)
+{
+	struct table devices = { cJSON_AddArrayToObject(report, "devices"),
+				 { "device", "transport", "state", "why" } };
+	struct table paths = { cJSON_AddArrayToObject(report, "paths"),
+			       { "peer", "transport", "device", "why" } };
+	struct table settings = { cJSON_AddArrayToObject(report, "settings"),
+				  { "setting", "value", "source", "meaning" } };
+	int err = shunt_inspect(ctx, SHUNT_DEVICES, add_row, &devices);
+
+	if (err)
+		return err;
+	add_path(&paths, devices.rows, false);
+	add_path(&paths, devices.rows, true);
+	add_routes(&paths, shunt_world(ctx));
+	return shunt_inspect(ctx, SHUNT_SETTINGS, add_row, &settings);
+}
+
+static void print_row(const cJSON *row, const int *widths, bool heading)
+{
+	for (const cJSON *item = row->child; item; item = item->next) {
+		const char *text = heading ? item->string : item->valuestring;
+
+		if (item->next)
+			printf("%-*s  ", *widths++, text[0] ? text : "-");
+		else
+			puts(text);
+	}
+}
+
+static void print_table(const cJSON *rows)
+{
+	int widths[COLUMNS] = { 0 };
+
+	for (const cJSON *row = rows->child; row; row = row->next) {
+		int *width = widths;
+
+		for (const cJSON *item = row->child; item; item = item->next, width++)
+			*width = MAX(*width,
+				     (int)MAX(strlen(item->string), strlen(item->valuestring)));
+	}
+	putchar('\n');
+	print_row(rows->child, widths, true);
+	for (const cJSON *row = rows->child; row; row = row->next)
+		print_row(row, widths, false);
+}
+
+static int report_on(struct shunt *ctx, bool json)
+{
+	int ranks = shunt_size(shunt_world(ctx));
+	cJSON *report = cJSON_CreateObject();
+	int err;
+
+	cJSON_AddStringToObject(report, "version", shunt_version());
+	cJSON_AddNumberToObject(report, "ranks", ranks);
+	err = gather(ctx, report);
+	if (!err && json) {
+		char *text = cJSON_Print(report);
+
+		puts(text);
+		cJSON_free(text);
+	} else if (!err) {
+		printf("Shunt %s, %d rank%s\n", shunt_version(), ranks, ranks > 1 ? "s" : "");
+		for (const cJSON *part = report->child; part; part = part->next)
+			if (part->child)
+				print_table(part);
+	}
+	cJSON_Delete(report);
+	return err;
+}
+
+static int complain(int err)
+{
+	if (err)
+		shunt_say("%s", shunt_last_error());
+	return err ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int shunt_info_main(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{ NULL, 0, NULL, 0 },
+	};
+	struct shunt *ctx;
+	bool json = false;
+	int status;
+
+	for (int option; (option = shunt_next_option(argc, argv, "h", options)) != -1;) {
+		if (option == 'h')
+			return fputs(usage, stdout) < 0;
+		if (option != 'j')
+			return SHUNT_EXIT_USAGE;
+		json = true;
+	}
+	if (optind < argc) {
+		shunt_say("\"%s\" is not an option; --help lists them", argv[optind]);
+		return SHUNT_EXIT_USAGE;
+	}
+	cJSON_InitHooks(&(cJSON_Hooks){ allocate, free });
+	if (complain(shunt_init(NULL, &ctx)))
+		return EXIT_FAILURE;
+	status = complain(shunt_rank(shunt_world(ctx)) ? 0 : report_on(ctx, json));
+	return complain(shunt_finalize(ctx)) | status;
+}
