@@ -1,22 +1,38 @@
 // SPDX-License-Identifier: MIT
 /* `shunt info`: gathers what a context knows into one JSON tree, and prints that or its tables. */
 #include <cjson/cJSON.h>
+#include <limits.h>
 #include <shunt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/quantity.h"
 #include "base/text.h"
+#include "bench/bench.h"
 #include "command.h"
 
 #define COLUMNS 4
 
 static const char usage[] =
 	"Usage: shunt info [--json]\n"
+	"       shunt info [--json] --explain LIST [--sizes LIST] [--hosts N] [--ranks-per-host N]\n"
 	"Shows the devices, the path that a peer would get and why, and every setting with its source.\n"
 	"Under a launcher it also shows the routes from rank 0 to the other ranks.\n"
 	"\n"
-	"  --json   print JSON in place of the tables\n";
+	"  --json               print JSON in place of the tables\n"
+	"  --explain LIST       show instead the algorithms of these collectives, or of all\n"
+	"  --sizes LIST         for these bytes per rank (default: " BENCH_DEFAULT_SIZES ")\n"
+	"  --hosts N            on this many hosts, in place of this job's layout\n"
+	"  --ranks-per-host N   with this many ranks on each (default: 1)\n";
+
+struct request {
+	/* Its operations are those to explain. */
+	struct bench_options asked;
+	/* Both 0 for the job's own layout. */
+	int hosts;
+	int ranks_per_host;
+};
 
 struct table {
 	cJSON *rows;
@@ -64,10 +80,10 @@ static void add_path(struct table *paths, const cJSON *devices, bool remote)
 		bool local = !strcmp(cell(row, "transport"), "shm") ||
 			     !strcmp(cell(row, "device"), "lo");
 
-		if (strcmp(cell(row, "state"), "used") != 0 || (remote && local))
+		if (strcmp(cell(row, "state"), "used") != 0 || (remote && local) ||
+		    !strcmp(cell(row, "transport"), "module"))
 			continue;
-		snprintf(why, sizeof(why), "the first device in use that can reach it: %s",
-			 cell(row, "why"));
+		snprintf(why, sizeof(why), "the first suitable device (%s)", cell(row, "why"));
 		path.value = cell(row, "transport");
 		path.origin = cell(row, "device");
 		path.detail = why;
@@ -127,6 +143,51 @@ static int gather(struct shunt *ctx, cJSON *report)
 	return shunt_inspect(ctx, SHUNT_SETTINGS, add_row, &settings);
 }
 
+static int add_algorithm(struct table *algorithms, struct shunt_team *world,
+			 const struct request *request, enum shunt_kind kind, size_t len)
+{
+	/* Reductions count elements, and here a byte is one. */
+	struct shunt_collective call = {
+		.size = sizeof(call),
+		.kind = kind,
+		.type = SHUNT_U8,
+		.op = SHUNT_SUM,
+		.count = len,
+	};
+	char layout[32] = "this job";
+	char size[32] = "";
+	char text[512];
+	int err = shunt_explain(world, &call, request->hosts, request->ranks_per_host, text,
+				sizeof(text));
+
+	if (err)
+		return err;
+	if (request->hosts)
+		snprintf(layout, sizeof(layout), "%d x %d", request->hosts,
+			 request->ranks_per_host);
+	if (kind != SHUNT_BARRIER)
+		shunt_quantity_format(SHUNT_BYTES, len, size, sizeof(size));
+	add_row(&(struct shunt_fact){ shunt_bench_operations[kind], size, layout, text },
+		algorithms);
+	return 0;
+}
+
+static int explain(struct shunt_team *world, const struct request *request, cJSON *report)
+{
+	struct table algorithms = { cJSON_AddArrayToObject(report, "algorithms"),
+				    { "collective", "size", "layout", "algorithm" } };
+	const struct bench_options *asked = &request->asked;
+	int err = 0;
+
+	for (enum shunt_kind kind = SHUNT_BARRIER; kind <= SHUNT_EXSCAN; kind++) {
+		size_t sizes = kind == SHUNT_BARRIER ? 1 : asked->size_count;
+
+		for (size_t i = 0; asked->operations & BENCH_BIT(kind) && i < sizes && !err; i++)
+			err = add_algorithm(&algorithms, world, request, kind, asked->sizes[i].len);
+	}
+	return err;
+}
+
 static void print_row(const cJSON *row, const int *widths, bool heading)
 {
 	for (const cJSON *item = row->child; item; item = item->next) {
@@ -156,7 +217,7 @@ static void print_table(const cJSON *rows)
 		print_row(row, widths, false);
 }
 
-static int report_on(struct shunt *ctx, bool json)
+static int report_on(struct shunt *ctx, const struct request *request)
 {
 	int ranks = shunt_size(shunt_world(ctx));
 	cJSON *report = cJSON_CreateObject();
@@ -164,8 +225,9 @@ static int report_on(struct shunt *ctx, bool json)
 
 	cJSON_AddStringToObject(report, "version", shunt_version());
 	cJSON_AddNumberToObject(report, "ranks", ranks);
-	err = gather(ctx, report);
-	if (!err && json) {
+	err = request->asked.operations ? explain(shunt_world(ctx), request, report)
+					: gather(ctx, report);
+	if (!err && request->asked.json) {
 		char *text = cJSON_Print(report);
 
 		puts(text);
@@ -187,31 +249,78 @@ static int complain(int err)
 	return err ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int shunt_info_main(int argc, char **argv)
+static bool read_count(const char *option, int *count)
+{
+	return shunt_parse_int(optarg, 1, INT_MAX, count) ||
+	       bench_refuse("%s takes a number from 1 up, not \"%s\"", option, optarg);
+}
+
+static bool take_next(struct request *request, int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "json", no_argument, NULL, 'j' },
+		{ "explain", required_argument, NULL, 'e' },
+		{ "sizes", required_argument, NULL, 's' },
+		{ "hosts", required_argument, NULL, 'H' },
+		{ "ranks-per-host", required_argument, NULL, 'r' },
 		{ "help", no_argument, NULL, 'h' },
 		{ NULL, 0, NULL, 0 },
 	};
+	struct bench_options *asked = &request->asked;
+
+	switch (shunt_next_option(argc, argv, "h", options)) {
+	case -1:
+		return optind == argc ||
+		       bench_refuse("\"%s\" is not an option; --help lists them", argv[optind]);
+	case 'j':
+		asked->json = true;
+		return true;
+	case 'e':
+		return shunt_bench_add_operations(asked, optarg) &&
+		       (asked->operations & BENCH_COLLECTIVES ||
+			bench_refuse("--explain takes collectives, and \"%s\" has none", optarg));
+	case 's':
+		return shunt_bench_add_sizes(asked, optarg);
+	case 'H':
+		return read_count("--hosts", &request->hosts);
+	case 'r':
+		return read_count("--ranks-per-host", &request->ranks_per_host);
+	case 'h':
+		fputs(usage, stdout);
+		asked->help = true;
+		return false;
+	default:
+		return false;
+	}
+}
+
+static bool parse(struct request *request, int argc, char **argv)
+{
+	struct bench_options *asked = &request->asked;
+
+	while (optind < argc)
+		if (!take_next(request, argc, argv))
+			return false;
+	if (request->hosts || request->ranks_per_host) {
+		request->hosts = MAX(request->hosts, 1);
+		request->ranks_per_host = MAX(request->ranks_per_host, 1);
+	}
+	if (!asked->operations && (request->hosts || asked->size_count))
+		return bench_refuse("name the collectives too, as in --explain allreduce");
+	return asked->size_count || shunt_bench_add_sizes(asked, BENCH_DEFAULT_SIZES);
+}
+
+int shunt_info_main(int argc, char **argv)
+{
+	struct request request = { 0 };
 	struct shunt *ctx;
-	bool json = false;
 	int status;
 
-	for (int option; (option = shunt_next_option(argc, argv, "h", options)) != -1;) {
-		if (option == 'h')
-			return fputs(usage, stdout) < 0;
-		if (option != 'j')
-			return SHUNT_EXIT_USAGE;
-		json = true;
-	}
-	if (optind < argc) {
-		shunt_say("\"%s\" is not an option; --help lists them", argv[optind]);
-		return SHUNT_EXIT_USAGE;
-	}
+	if (!parse(&request, argc, argv))
+		return request.asked.help ? EXIT_SUCCESS : SHUNT_EXIT_USAGE;
 	cJSON_InitHooks(&(cJSON_Hooks){ allocate, free });
 	if (complain(shunt_init(NULL, &ctx)))
 		return EXIT_FAILURE;
-	status = complain(shunt_rank(shunt_world(ctx)) ? 0 : report_on(ctx, json));
+	status = complain(shunt_rank(shunt_world(ctx)) ? 0 : report_on(ctx, &request));
 	return complain(shunt_finalize(ctx)) | status;
 }

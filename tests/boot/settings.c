@@ -258,7 +258,7 @@ static void manual_has_the_table(void **state)
 	assert_true(fread(page, 1, sizeof(page) - 1, file) > 0);
 	fclose(file);
 	for (size_t i = 0; i < shunt_setting_count; i++) {
-		const struct shunt_setting *row = &shunt_setting_table[i];
+		const struct shunt_setting_row *row = &shunt_setting_table[i];
 
 		shunt_append(table, sizeof(table), "| `%s` | %s | ", row->name, row->built_in);
 		shunt_value_describe(row, table, sizeof(table));

@@ -35,6 +35,7 @@ extern const char *const shunt_bench_memories[BENCH_MEMORIES];
 extern const char *const shunt_bench_measures[BENCH_MEASURES];
 extern const char *const shunt_bench_operations[BENCH_OPERATIONS];
 
+#define BENCH_DEFAULT_SIZES "8,1k,16k,256k,1m"
 #define BENCH_SIZES_MAX 256
 #define BENCH_PAGE 4096
 
@@ -62,6 +63,9 @@ struct bench_options {
 
 /* Returns false when it has printed the usage, or why the options are refused. */
 bool shunt_bench_parse(struct bench_options *options, int argc, char **argv);
+/* Each reads one list, also for `shunt info`. Returns false when it has said why it is refused. */
+bool shunt_bench_add_operations(struct bench_options *options, const char *list);
+bool shunt_bench_add_sizes(struct bench_options *options, const char *list);
 
 /* pattern.c */
 

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "bench.h"
 
-#define DEFAULT_SIZES "8,1k,16k,256k,1m"
 #define SIZE_LIMIT (KIB * MIB)
 
 const char *const shunt_bench_memories[BENCH_MEMORIES] = { "alloc", "malloc" };
@@ -51,7 +50,8 @@ static void usage(void)
 	     "               alltoall alltoallv reduce allreduce reduce-scatter reduce-scatterv\n"
 	     "               scan exscan\n"
 	     "\n"
-	     "  -s, --sizes LIST    bytes per rank, up to 1 GiB (default: " DEFAULT_SIZES ");\n"
+	     "  -s, --sizes LIST    bytes per rank, up to 1 GiB (default: " BENCH_DEFAULT_SIZES
+	     ");\n"
 	     "                      8-1m doubles from 8 B to 1 MiB, 1001+3 misaligns by 3 bytes\n"
 	     "  -m, --memory LIST   alloc (the library's; the default), malloc\n"
 	     "  -t, --time TIME     for each row, such as 500us, 20ms (the default) or 1s\n"
@@ -150,6 +150,16 @@ static bool take_size(struct bench_options *options, char *item)
 	return true;
 }
 
+bool shunt_bench_add_operations(struct bench_options *options, const char *list)
+{
+	return each_item(options, list, take_operation);
+}
+
+bool shunt_bench_add_sizes(struct bench_options *options, const char *list)
+{
+	return each_item(options, list, take_size);
+}
+
 static bool take_next(struct bench_options *options, int argc, char **argv)
 {
 	static const struct option known[] = {
@@ -165,9 +175,9 @@ static bool take_next(struct bench_options *options, int argc, char **argv)
 
 	switch (shunt_next_option(argc, argv, "s:m:t:w:h", known)) {
 	case -1:
-		return each_item(options, argv[optind++], take_operation);
+		return shunt_bench_add_operations(options, argv[optind++]);
 	case 's':
-		return each_item(options, optarg, take_size);
+		return shunt_bench_add_sizes(options, optarg);
 	case 'm':
 		return each_item(options, optarg, take_memory);
 	case 'M':
@@ -201,10 +211,10 @@ bool shunt_bench_parse(struct bench_options *options, int argc, char **argv)
 			return false;
 	}
 	if (!options->operations)
-		each_item(options, "latency,bandwidth,barrier,allreduce", take_operation);
+		shunt_bench_add_operations(options, "latency,bandwidth,barrier,allreduce");
 	if (!options->memories)
 		each_item(options, "alloc", take_memory);
 	if (!options->measures)
 		each_item(options, "call,cycle", take_measure);
-	return options->size_count || each_item(options, DEFAULT_SIZES, take_size);
+	return options->size_count || shunt_bench_add_sizes(options, BENCH_DEFAULT_SIZES);
 }

@@ -34,7 +34,7 @@ const char *const shunt_transport_names[SHUNT_TRANSPORT_COUNT] = {
 	}
 
 /* A test compares Documentation/settings.md with this table, and prints what it should say. */
-const struct shunt_setting shunt_setting_table[] = {
+const struct shunt_setting_row shunt_setting_table[] = {
 	ROW(transports, TRANSPORTS, "auto", "the transports to use; one named here is no fallback"),
 	ROW(rails, DEVICES, "", "the only network devices to use; empty for all"),
 	ROW(exclude, DEVICES, "", "network devices never to use"),
@@ -93,9 +93,9 @@ static bool normalise(const char *typed, size_t len, char name[NAME_ROOM])
 	return true;
 }
 
-static const struct shunt_setting *find(const char *name)
+static const struct shunt_setting_row *find(const char *name)
 {
-	for (const struct shunt_setting *row = shunt_setting_table; row < TABLE_END; row++)
+	for (const struct shunt_setting_row *row = shunt_setting_table; row < TABLE_END; row++)
 		if (!strcmp(row->name, name))
 			return row;
 	return NULL;
@@ -113,8 +113,8 @@ static char *unquote(char *value)
 	return shunt_trim(value + 1);
 }
 
-static int set(struct shunt_settings *settings, const struct shunt_setting *row, const char *typed,
-	       enum source source)
+static int set(struct shunt_settings *settings, const struct shunt_setting_row *row,
+	       const char *typed, enum source source)
 {
 	char *copy = strdup(typed);
 	const char *value;
@@ -133,7 +133,7 @@ static int set(struct shunt_settings *settings, const struct shunt_setting *row,
 
 static int apply_line(struct shunt_settings *settings, char *line, enum source source)
 {
-	const struct shunt_setting *row;
+	const struct shunt_setting_row *row;
 	char name[NAME_ROOM];
 	char *value;
 
@@ -198,7 +198,7 @@ static int read_file(const char *path, char *text)
 
 static int apply_directory(struct shunt_settings *settings, const char *directory, char *text)
 {
-	for (const struct shunt_setting *row = shunt_setting_table; row < TABLE_END; row++) {
+	for (const struct shunt_setting_row *row = shunt_setting_table; row < TABLE_END; row++) {
 		char path[PATH_MAX];
 		int err;
 
@@ -248,7 +248,7 @@ static int apply_environment(struct shunt_settings *settings)
 	for (char **entry = environ; entry && *entry; entry++) {
 		int len = (int)strcspn(*entry, "=");
 		const char *value = *entry + len;
-		const struct shunt_setting *row;
+		const struct shunt_setting_row *row;
 		char name[NAME_ROOM];
 		int err;
 
@@ -271,7 +271,7 @@ static int apply_environment(struct shunt_settings *settings)
 static int load_node(struct shunt_settings *settings, const char *file, const char *directory)
 {
 	memset(settings, 0, sizeof(*settings));
-	for (const struct shunt_setting *row = shunt_setting_table; row < TABLE_END; row++) {
+	for (const struct shunt_setting_row *row = shunt_setting_table; row < TABLE_END; row++) {
 		int err = shunt_value_parse(row, settings, row->built_in);
 
 		if (err)
@@ -316,7 +316,7 @@ int shunt_settings_load(struct shunt_settings *settings, const char *text)
 void shunt_settings_agreed(const struct shunt_settings *settings, char *text, size_t room)
 {
 	text[0] = '\0';
-	for (const struct shunt_setting *row = shunt_setting_table; row < TABLE_END; row++) {
+	for (const struct shunt_setting_row *row = shunt_setting_table; row < TABLE_END; row++) {
 		if (!row->agreed)
 			continue;
 		shunt_append(text, room, "%s%s = ", text[0] ? ", " : "", row->name);
@@ -335,7 +335,7 @@ uint64_t shunt_settings_digest(const struct shunt_settings *settings)
 void shunt_settings_visit(const struct shunt_settings *settings,
 			  void (*visit)(const struct shunt_fact *fact, void *arg), void *arg)
 {
-	for (const struct shunt_setting *row = shunt_setting_table; row < TABLE_END; row++) {
+	for (const struct shunt_setting_row *row = shunt_setting_table; row < TABLE_END; row++) {
 		char value[SHUNT_SETTING_TEXT_MAX] = "";
 		struct shunt_fact fact = {
 			.name = row->name,

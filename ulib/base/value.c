@@ -21,12 +21,13 @@ static const enum shunt_quantity quantities[] = {
 	[SHUNT_VALUE_TIME] = SHUNT_NANOSECONDS,
 };
 
-static bool may_be_auto(const struct shunt_setting *row)
+static bool may_be_auto(const struct shunt_setting_row *row)
 {
 	return !strcmp(row->built_in, "auto");
 }
 
-static void format_number(const struct shunt_setting *row, uint64_t value, char *text, size_t room)
+static void format_number(const struct shunt_setting_row *row, uint64_t value, char *text,
+			  size_t room)
 {
 	if (value == SHUNT_AUTO)
 		shunt_append(text, room, "auto");
@@ -36,7 +37,7 @@ static void format_number(const struct shunt_setting *row, uint64_t value, char 
 		shunt_quantity_format(quantities[row->kind], value, text, room);
 }
 
-static int refuse(const struct shunt_setting *row, const char *fault)
+static int refuse(const struct shunt_setting_row *row, const char *fault)
 {
 	char allowed[SHUNT_SETTING_TEXT_MAX] = "";
 
@@ -44,7 +45,7 @@ static int refuse(const struct shunt_setting *row, const char *fault)
 	return shunt_fail(-EINVAL, "%s; expected %s", fault, allowed);
 }
 
-static int parse_number(const struct shunt_setting *row, const char *text, uint64_t *field)
+static int parse_number(const struct shunt_setting_row *row, const char *text, uint64_t *field)
 {
 	uint64_t value = SHUNT_AUTO;
 
@@ -58,7 +59,7 @@ static int parse_number(const struct shunt_setting *row, const char *text, uint6
 	return 0;
 }
 
-static int parse_switch(const struct shunt_setting *row, const char *text, bool *field)
+static int parse_switch(const struct shunt_setting_row *row, const char *text, bool *field)
 {
 	bool on = shunt_among(text, "|on|yes|y|true|1|enable|enabled|");
 
@@ -68,7 +69,7 @@ static int parse_switch(const struct shunt_setting *row, const char *text, bool 
 	return 0;
 }
 
-static int parse_ports(const struct shunt_setting *row, char *text, uint64_t *field)
+static int parse_ports(const struct shunt_setting_row *row, char *text, uint64_t *field)
 {
 	int low = 0;
 	int high = 0;
@@ -86,7 +87,7 @@ static int parse_ports(const struct shunt_setting *row, char *text, uint64_t *fi
 }
 
 /* Device names keep their letter case, as the kernel tells eth0 from ETH0. */
-static int parse_devices(const struct shunt_setting *row, char *text, char *field)
+static int parse_devices(const struct shunt_setting_row *row, char *text, char *field)
 {
 	for (const char *at = text; *at; at++)
 		if (!isascii(*at) || strchr("\"'=;[]*^", *at))
@@ -97,7 +98,7 @@ static int parse_devices(const struct shunt_setting *row, char *text, char *fiel
 	return 0;
 }
 
-static int parse_transports(const struct shunt_setting *row, char *text,
+static int parse_transports(const struct shunt_setting_row *row, char *text,
 			    struct shunt_settings *settings)
 {
 	bool named = strcmp(text, "auto") != 0;
@@ -124,7 +125,7 @@ static int parse_transports(const struct shunt_setting *row, char *text,
 	return 0;
 }
 
-int shunt_value_parse(const struct shunt_setting *row, struct shunt_settings *settings,
+int shunt_value_parse(const struct shunt_setting_row *row, struct shunt_settings *settings,
 		      const char *value)
 {
 	void *field = (char *)settings + row->offset;
@@ -154,7 +155,7 @@ static void format_transports(uint64_t chosen, char *text, size_t room)
 				     shunt_transport_names[id]);
 }
 
-void shunt_value_format(const struct shunt_setting *row, const struct shunt_settings *settings,
+void shunt_value_format(const struct shunt_setting_row *row, const struct shunt_settings *settings,
 			char *text, size_t room)
 {
 	const void *field = (const char *)settings + row->offset;
@@ -184,7 +185,7 @@ void shunt_value_format(const struct shunt_setting *row, const struct shunt_sett
 	}
 }
 
-void shunt_value_describe(const struct shunt_setting *row, char *text, size_t room)
+void shunt_value_describe(const struct shunt_setting_row *row, char *text, size_t room)
 {
 	static const char *const phrases[] = {
 		[SHUNT_VALUE_NUMBER] = "a number",

@@ -20,7 +20,7 @@ enum shunt_value_kind {
 	SHUNT_VALUE_TRANSPORTS,
 };
 
-struct shunt_setting {
+struct shunt_setting_row {
 	const char *name;
 	size_t offset;
 	/* As a user would write it. A number whose default is "auto" may be SHUNT_AUTO. */
@@ -35,15 +35,15 @@ struct shunt_setting {
 	bool live;
 };
 
-extern const struct shunt_setting shunt_setting_table[];
+extern const struct shunt_setting_row shunt_setting_table[];
 extern const size_t shunt_setting_count;
 
 /* A failure's text says what is wrong with the value, and leaves naming it to the caller. */
-int shunt_value_parse(const struct shunt_setting *row, struct shunt_settings *settings,
+int shunt_value_parse(const struct shunt_setting_row *row, struct shunt_settings *settings,
 		      const char *value);
 /* Both append to `text`: the value, in a form that parses to it again; the values allowed. */
-void shunt_value_format(const struct shunt_setting *row, const struct shunt_settings *settings,
+void shunt_value_format(const struct shunt_setting_row *row, const struct shunt_settings *settings,
 			char *text, size_t room);
-void shunt_value_describe(const struct shunt_setting *row, char *text, size_t room);
+void shunt_value_describe(const struct shunt_setting_row *row, char *text, size_t room);
 
 #endif
