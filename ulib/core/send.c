@@ -70,22 +70,30 @@ static always_inline void count_eager(struct shunt_peer *peer, enum shunt_lane l
 }
 
 /* On a network the first packet is all but empty, so that the rest can be read into place. */
-static void push(struct shunt_peer *peer, struct shunt_header first, const char *buf, size_t len,
+static void push(struct shunt_peer *peer, struct shunt_header header, const char *buf, size_t len,
 		 unsigned int flags)
 {
 	size_t size = shunt_fragment_size(peer, len);
 	size_t lead = peer->link ? MIN(size, len) : len % SHUNT_PUSH_UNIT;
+	size_t offset = 0;
+	bool shuttle;
 
-	first.flags = len <= peer->short_max ? 0 : (uint16_t)howmany(len - lead, SHUNT_PUSH_UNIT);
-	first.len = (uint32_t)(len - (size_t)first.flags * SHUNT_PUSH_UNIT);
-	shunt_post(peer, first, buf, first.flags ? SHUNT_SEND_MORE : flags);
-	for (size_t offset = first.len; offset < len; offset += size) {
-		struct shunt_header header = { .type = SHUNT_PACKET_PUSH,
-					       .len = (uint32_t)MIN(size, len - offset) };
+	header.flags = len <= peer->short_max ? 0 : (uint16_t)howmany(len - lead, SHUNT_PUSH_UNIT);
+	header.len = (uint32_t)(len - (size_t)header.flags * SHUNT_PUSH_UNIT);
+	shuttle = header.flags && peer->open_link &&
+		  shunt_link_can_shuttle(peer->open_link, len, 1 + howmany(len - header.len, size));
+	do {
+		bool last = offset + header.len == len;
 
-		shunt_post(peer, header, buf + offset,
-			   offset + size < len ? SHUNT_SEND_MORE : flags);
-	}
+		if (shuttle)
+			shunt_link_shuttle(peer->open_link, header, buf + offset, offset, last);
+		else
+			shunt_post(peer, header, len ? buf + offset : NULL,
+				   last ? flags : SHUNT_SEND_MORE);
+		offset += header.len;
+		header = (struct shunt_header){ .type = SHUNT_PACKET_PUSH,
+						.len = (uint32_t)MIN(size, len - offset) };
+	} while (header.len);
 }
 
 /* Says in `extent` how the receiver can reach the data by itself, and returns the flags for it. */

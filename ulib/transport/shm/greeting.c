@@ -122,8 +122,7 @@ static void attach(struct shunt_link *link, const struct greeting *greeting, int
 	link->view.fd = heap;
 	if (seals >= 0 && seals & F_SEAL_SHRINK && powerof2(size) && size >= SHUNT_RING_DATA_MIN &&
 	    !(greeting->ring % SHUNT_HEAP_PAGE))
-		memory = shunt_view_at(&link->view, greeting->ring,
-				       sizeof(struct shunt_ring_memory) + size);
+		memory = shunt_view_at(&link->view, greeting->ring, shunt_ring_size(size));
 	if (memory) {
 		link->in = (struct shunt_ring){ .memory = memory, .data_size = size };
 	} else {

@@ -38,6 +38,7 @@ struct shunt_ring_memory {
 	/* Set by the reader, and cleared by whoever wakes it. */
 	alignas(2 * CACHE_LINE) _Atomic uint32_t sleep;
 	alignas(2 * CACHE_LINE) struct shunt_slot slots[SHUNT_RING_SLOTS];
+	/* The payloads' ring of `data_size` bytes, then a shuttle (see shm.h). */
 	char data[];
 };
 
@@ -58,6 +59,11 @@ static always_inline size_t shunt_ring_packet_max(const struct shunt_ring *ring)
 	return ring->data_size / 2;
 }
 
+static inline size_t shunt_ring_size(size_t data_size)
+{
+	return sizeof(struct shunt_ring_memory) + data_size + data_size / 2;
+}
+
 /* Where a long payload starts, as a count of bytes: it never wraps round the end. */
 static always_inline uint32_t shunt_ring_start(const struct shunt_ring *ring, uint32_t len)
 {
@@ -71,13 +77,13 @@ static always_inline uint32_t shunt_ring_end(uint32_t start, uint32_t len)
 	return start + ((len + CACHE_LINE - 1) & -(uint32_t)CACHE_LINE);
 }
 
-static always_inline bool shunt_ring_has_slot(struct shunt_ring *ring)
+static always_inline bool shunt_ring_has_slots(struct shunt_ring *ring, uint32_t count)
 {
-	if (likely(ring->slots - ring->slots_read < SHUNT_RING_SLOTS))
+	if (likely(ring->slots - ring->slots_read + count <= SHUNT_RING_SLOTS))
 		return true;
 	/* Pairs with the release in shunt_ring_consume(), as does the next acquire. */
 	ring->slots_read = atomic_load_explicit(&ring->memory->slots_read, memory_order_acquire);
-	return ring->slots - ring->slots_read < SHUNT_RING_SLOTS;
+	return ring->slots - ring->slots_read + count <= SHUNT_RING_SLOTS;
 }
 
 static always_inline bool shunt_ring_has_bytes(struct shunt_ring *ring, uint32_t end)
@@ -88,14 +94,31 @@ static always_inline bool shunt_ring_has_bytes(struct shunt_ring *ring, uint32_t
 	return end - ring->bytes_read <= ring->data_size;
 }
 
+/* Fills the next slot, whose payload is in place. `ack` says where, if in a shuttle. */
+static always_inline void shunt_ring_publish(struct shunt_ring *ring, struct shunt_header header)
+{
+	struct shunt_slot *slot = &ring->memory->slots[ring->slots % SHUNT_RING_SLOTS];
+	uint32_t number = ring->slots + 1;
+
+	slot->header.ack = header.ack;
+	slot->header.len = header.len;
+	slot->header.type = header.type;
+	slot->header.flags = header.flags;
+	slot->header.id = header.id;
+	slot->header.rank = header.rank;
+	slot->header.tag = header.tag;
+	/* Pairs with the acquires in shunt_ring_peek() and shunt_ring_await(). */
+	__atomic_store_n(&slot->header.sequence, number, __ATOMIC_RELEASE);
+	ring->slots = number;
+}
+
 /* False if there is no room. */
 static always_inline bool shunt_ring_write(struct shunt_ring *ring, struct shunt_header header,
 					   const void *payload)
 {
 	struct shunt_slot *slot = &ring->memory->slots[ring->slots % SHUNT_RING_SLOTS];
-	uint32_t number = ring->slots + 1;
 
-	if (unlikely(!shunt_ring_has_slot(ring)))
+	if (unlikely(!shunt_ring_has_slots(ring, 1)))
 		return false;
 	if (likely(header.len <= sizeof(slot->payload))) {
 		shunt_copy_short(slot->payload, payload, header.len);
@@ -107,15 +130,8 @@ static always_inline bool shunt_ring_write(struct shunt_ring *ring, struct shunt
 		memcpy(ring->memory->data + (start & (ring->data_size - 1)), payload, header.len);
 		ring->bytes = shunt_ring_end(start, header.len);
 	}
-	slot->header.len = header.len;
-	slot->header.type = header.type;
-	slot->header.flags = header.flags;
-	slot->header.id = header.id;
-	slot->header.rank = header.rank;
-	slot->header.tag = header.tag;
-	/* Pairs with the acquires in shunt_ring_peek() and shunt_ring_await(). */
-	__atomic_store_n(&slot->header.sequence, number, __ATOMIC_RELEASE);
-	ring->slots = number;
+	header.ack = 0;
+	shunt_ring_publish(ring, header);
 	return true;
 }
 

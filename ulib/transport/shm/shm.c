@@ -7,6 +7,11 @@
 
 #include "base/error.h"
 
+/* In a slot's `ack`, with the payload's offset in the shuttle. */
+#define IN_WRITERS_SHUTTLE (1U << 31)
+#define IN_READERS_SHUTTLE (1U << 30)
+#define LAST_IN_SHUTTLE (1U << 29)
+
 struct address {
 	uint64_t host;
 	uint64_t socket;
@@ -34,7 +39,7 @@ struct shunt_link *shunt_link_get(struct shunt_shm *shm, int rank, bool *created
 	list_for_each(known, &shm->links, struct shunt_link, entry)
 		if (known->path.rank == rank)
 			return known;
-	if (shunt_heap_zalloc(&shm->heap, sizeof(no_ring) + shm->data_size, &memory))
+	if (shunt_heap_zalloc(&shm->heap, shunt_ring_size(shm->data_size), &memory))
 		return NULL;
 	link = calloc(1, sizeof(*link));
 	if (!link) {
@@ -45,6 +50,7 @@ struct shunt_link *shunt_link_get(struct shunt_shm *shm, int rank, bool *created
 	link->out = (struct shunt_ring){ .memory = memory, .data_size = shm->data_size };
 	link->in.memory = &no_ring;
 	link->view.fd = -1;
+	link->shuttles[link->shuttle_count++] = &link->out;
 	list_append(&shm->links, &link->entry);
 	*created = true;
 	return link;
@@ -112,9 +118,48 @@ static void shm_flush(struct shunt_rail *rail)
 {
 }
 
+bool shunt_link_can_shuttle(struct shunt_link *link, size_t len, size_t packets)
+{
+	return link->shuttle_count &&
+	       len <= shunt_ring_packet_max(link->shuttles[link->shuttle_count - 1]) &&
+	       shunt_ring_has_slots(&link->out, (uint32_t)packets);
+}
+
+void shunt_link_shuttle(struct shunt_link *link, struct shunt_header header, const void *payload,
+			size_t offset, bool last)
+{
+	const struct shunt_ring *home = link->shuttles[link->shuttle_count - 1];
+
+	memcpy(home->memory->data + home->data_size + offset, payload, header.len);
+	header.ack = (home == &link->out ? IN_WRITERS_SHUTTLE : IN_READERS_SHUTTLE) |
+		     (last ? LAST_IN_SHUTTLE : 0) | (uint32_t)offset;
+	shunt_ring_publish(&link->out, header);
+	link->shuttle_count -= last;
+	shunt_link_notify(link);
+}
+
+/* False if the header is corrupt. */
+static bool deliver(struct shunt_link *link, const struct shunt_slot *slot,
+		    const struct shunt_header *header)
+{
+	const struct shunt_ring *home = header->ack & IN_READERS_SHUTTLE ? &link->out : &link->in;
+	size_t offset = header->ack & (LAST_IN_SHUTTLE - 1);
+
+	if (offset + header->len > shunt_ring_packet_max(home) ||
+	    (header->ack && link->shuttle_count == ARRAY_SIZE(link->shuttles)))
+		return false;
+	shunt_link_rail(link)->host->ops->deliver(
+		&link->path, header,
+		header->ack ? home->memory->data + home->data_size + offset
+			    : shunt_ring_payload(home, slot, header->len));
+	shunt_ring_consume(&link->in, header->ack ? 0 : header->len);
+	if (header->ack & LAST_IN_SHUTTLE)
+		link->shuttles[link->shuttle_count++] = home;
+	return true;
+}
+
 unsigned int shunt_link_read(struct shunt_link *link, size_t most)
 {
-	struct shunt_host *host = shunt_link_rail(link)->host;
 	const struct shunt_slot *slot;
 	unsigned int count = 0;
 
@@ -122,13 +167,10 @@ unsigned int shunt_link_read(struct shunt_link *link, size_t most)
 		struct shunt_header header = slot->header;
 
 		atomic_signal_fence(memory_order_seq_cst);
-		if (header.len > shunt_ring_packet_max(&link->in)) {
+		if (!deliver(link, slot, &header)) {
 			shunt_link_fail(link, "its ring is corrupt");
 			break;
 		}
-		host->ops->deliver(&link->path, &header,
-				   shunt_ring_payload(&link->in, slot, header.len));
-		shunt_ring_consume(&link->in, header.len);
 		count++;
 	}
 	if (count && atomic_load_explicit(&link->out.memory->sleep, memory_order_relaxed) ==

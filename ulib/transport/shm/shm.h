@@ -16,6 +16,14 @@ struct shunt_link {
 	struct shunt_ring out;
 	struct shunt_ring in;
 	struct shunt_view view;
+	/*
+	 * Each ring comes with a shuttle: a buffer for one message of several
+	 * packets, which then belongs to the reader. An answer so travels in
+	 * cache lines that its writer has just read. These are the shuttles
+	 * that we hold, the latest last, each named by the ring that it is in.
+	 */
+	const struct shunt_ring *shuttles[2];
+	unsigned int shuttle_count;
 	/* The rest is the rail's own. */
 	struct list entry;
 	struct shunt_socket *socket;
@@ -64,6 +72,11 @@ static always_inline void shunt_link_notify(struct shunt_link *link)
 		shunt_link_wake(link);
 }
 
+/* Whether a message of `len` bytes in that many packets can leave now, in a shuttle. */
+bool shunt_link_can_shuttle(struct shunt_link *link, size_t len, size_t packets);
+/* Then sends the packet of it that starts at `offset`; the last gives the shuttle away. */
+void shunt_link_shuttle(struct shunt_link *link, struct shunt_header header, const void *payload,
+			size_t offset, bool last);
 /* Delivers up to `most` of the packets that wait in the link's ring, and returns how many. */
 unsigned int shunt_link_read(struct shunt_link *link, size_t most);
 
