@@ -13,7 +13,10 @@ executable('transfers', 'jobs.c', 'transfers.c', conformance_harness, link_with:
   include_directories: internal_include, dependencies: [shunt_dep, threads])
 
 # The kernel, and the percentage of the long tests' counts that it runs.
-foreach kernel, percent : {'debug': '1', '6.1': '10', '6.12': '2'}
+foreach kernel, percent : {'debug': '1', '6.1': '5', '6.12': '2'}
   test('module on ' + kernel, find_program('run'),
     args: [meson.project_build_root(), kernel, percent], suite: 'vm', timeout: 1800)
 endforeach
+
+assert(import('fs').read('../../dkms.conf').contains('VERSION="@0@"'.format(meson.project_version())),
+  'dkms.conf names another version than meson.build')

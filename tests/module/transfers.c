@@ -70,7 +70,8 @@ static void try_change(struct job *job, const struct change *change, uint64_t se
 			change->apply(&area);
 		move_checked(job, area.bytes, area.len, 0, 2 * seed + side);
 	}
-	if (has_module())
+	/* What the kernel does in the background may spoil both tries at a pin. */
+	if (has_module() && !change->advisory)
 		CHECK_EQUAL(test_stat(job, "bytes_copied"), copied);
 	area_unmap(&area);
 }
@@ -107,9 +108,8 @@ static void *remap(void *buf, size_t way)
 }
 
 /* Each mapping is used twice, or the cache would give up on it, and prove nothing. */
-TEST(remapped_again_and_again, 2)
+static void remap_and_move(struct job *job)
 {
-	uint64_t hits = test_stat(job, "registration_hits");
 	size_t rounds = test_scaled(10000);
 	uint8_t *buf = map(NULL, SHORT);
 
@@ -118,8 +118,13 @@ TEST(remapped_again_and_again, 2)
 		move_checked(job, remap(buf, round % 3), SHORT, 0, round);
 		move(job, buf, SHORT, 0);
 	}
-	CHECK_EQUAL(test_stat(job, "registration_hits") - hits, has_module() ? rounds : 0);
+	CHECK_EQUAL(test_stat(job, "registration_hits"), has_module() ? rounds : 0);
 	CHECK(!munmap(buf, SHORT));
+}
+
+TEST(remapped_again_and_again, 2)
+{
+	test_with(job, "", 0, remap_and_move);
 }
 
 TEST(freed_and_allocated_again, 2)

@@ -29,7 +29,8 @@ int shunt_module_add(struct shunt *ctx, struct shunt_pin *pin)
 
 	if (pin->kind == SHUNT_PIN_ONCE || !shunt_module_present(&ctx->module))
 		return 0;
-	pin->id = ioctl(ctx->module.watch.fd, SHUNT_IOCTL_ADD, &add);
+	/* Any signal interrupts the setting up of a process's first notifier. */
+	pin->id = (int)TEMP_FAILURE_RETRY(ioctl(ctx->module.watch.fd, SHUNT_IOCTL_ADD, &add));
 	return pin->id < 0 ? -errno : 0;
 }
 
