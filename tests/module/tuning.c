@@ -15,10 +15,9 @@
 #include "base/value.h"
 #include "sysfs.h"
 
-static const struct shunt_setting *row;
+static const struct shunt_setting_row *row;
 
-#define for_each_row() \
-	for (row = shunt_setting_table; row < shunt_setting_table + shunt_setting_count; row++)
+#define TABLE_END (shunt_setting_table + shunt_setting_count)
 
 static bool library_takes(const char *value)
 {
@@ -57,7 +56,8 @@ static void each_setting_has_a_file_and_no_more(void **state)
 {
 	glob_t files;
 
-	for_each_row() assert_true(module_takes(row->built_in));
+	for (row = shunt_setting_table; row < TABLE_END; row++)
+		assert_true(module_takes(row->built_in));
 	assert_int_equal(glob(SYSFS "/tuning/*", 0, NULL, &files), 0);
 	assert_int_equal(files.gl_pathc, shunt_setting_count);
 	globfree(&files);
@@ -65,8 +65,7 @@ static void each_setting_has_a_file_and_no_more(void **state)
 
 static void limits_are_the_same(void **state)
 {
-	for_each_row()
-	{
+	for (row = shunt_setting_table; row < TABLE_END; row++) {
 		uint64_t edges[] = { row->min - 1, row->min, row->max, row->max + 1 };
 		char value[64];
 
@@ -91,7 +90,9 @@ static void common_spellings_are_the_same(void **state)
 		"mlx5_0:1,eth0", "a=b",	    "1k2",
 	};
 
-	for_each_row() for (size_t i = 0; i < ARRAY_SIZE(values); i++) both_agree(values[i]);
+	for (row = shunt_setting_table; row < TABLE_END; row++)
+		for (size_t i = 0; i < ARRAY_SIZE(values); i++)
+			both_agree(values[i]);
 }
 
 /* The module is the stricter of the two; module_takes() fails where it is not. */
@@ -104,8 +105,7 @@ static void odd_values_never_reach_the_library(void **state)
 	char long_value[SHUNT_SETTING_TEXT_MAX + 1] = "";
 
 	memset(long_value, '0', SHUNT_SETTING_TEXT_MAX);
-	for_each_row()
-	{
+	for (row = shunt_setting_table; row < TABLE_END; row++) {
 		for (size_t i = 0; i < ARRAY_SIZE(values); i++)
 			module_takes(values[i]);
 		assert_false(module_takes(long_value));
