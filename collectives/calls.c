@@ -8,7 +8,7 @@
 static always_inline int run(struct shunt_team *team, struct shunt_call *call, enum shunt_kind kind,
 			     struct shunt_req **req)
 {
-	enum shunt_stage_outcome outcome;
+	int outcome;
 	struct shunt_runner *runner;
 	int ret = shunt_runner_of(team, &runner) ?: shunt_check_call(runner, team, call, kind);
 

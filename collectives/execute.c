@@ -178,7 +178,7 @@ static void translate(struct shunt_runner *runner, const struct shunt_call *call
 	run->stage_call.args = args;
 }
 
-static int take_outcome(struct shunt_runner *runner, enum shunt_stage_outcome outcome)
+static int take_outcome(struct shunt_runner *runner, int outcome)
 {
 	struct shunt_execution *run = &runner->execution;
 
@@ -188,6 +188,8 @@ static int take_outcome(struct shunt_runner *runner, enum shunt_stage_outcome ou
 		shunt_inquiry_ask(runner);
 	if (outcome == SHUNT_STAGE_DONE)
 		return SHUNT_DONE;
+	if (unlikely(outcome < 0))
+		return outcome;
 	return outcome == SHUNT_STAGE_STUCK ? SHUNT_STUCK : SHUNT_MOVED;
 }
 
@@ -209,7 +211,7 @@ static int run_stage(struct shunt_runner *runner, const struct shunt_call *call,
 		shunt_stage_start(runner->stage, part ? &run->stage_call : &call->stage, blocking));
 }
 
-void shunt_execute_adopt(struct shunt_runner *runner, enum shunt_stage_outcome outcome)
+void shunt_execute_adopt(struct shunt_runner *runner, int outcome)
 {
 	rewind_to(&runner->execution, &whole_call);
 	take_outcome(runner, outcome);

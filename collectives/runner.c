@@ -87,7 +87,7 @@ static int await(struct shunt_runner *runner, struct shunt_call *call)
 }
 
 int shunt_runner_resume(struct shunt_runner *runner, struct shunt_call *call,
-			enum shunt_stage_outcome outcome)
+			int outcome)
 {
 	call->req = NULL;
 	call->plan = NULL;

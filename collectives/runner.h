@@ -142,7 +142,7 @@ int shunt_runner_submit(struct shunt_runner *runner, struct shunt_call *call,
 			struct shunt_plan *plan, struct shunt_req **req);
 /* Finishes a blocking call that took the shortcut and got this far. */
 int shunt_runner_resume(struct shunt_runner *runner, struct shunt_call *call,
-			enum shunt_stage_outcome outcome);
+			int outcome);
 
 /* NULL if there is none. */
 static inline struct shunt_call *shunt_first_call(struct shunt_runner *runner)
@@ -162,7 +162,7 @@ enum shunt_progress {
 /* Returns how it went, or an error. */
 int shunt_execute(struct shunt_runner *runner, struct shunt_call *call);
 /* Takes over a call whose start on the stage has had this outcome. */
-void shunt_execute_adopt(struct shunt_runner *runner, enum shunt_stage_outcome outcome);
+void shunt_execute_adopt(struct shunt_runner *runner, int outcome);
 /* Gives the call up. False while its buffers are still in use. */
 bool shunt_execute_abandon(struct shunt_runner *runner);
 /* The rank of a member that a stuck call waits for, or -1. */

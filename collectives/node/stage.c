@@ -1,34 +1,213 @@
 // SPDX-License-Identifier: MIT
-/* No team has an on-node stage, so members of one host meet through schedules. */
-#include "collectives/node/stage.h"
+/* A stage's life, its contacts with the neighbours, and the loop that drives a call. */
+#include <sched.h>
 
-int shunt_stage_open(struct shunt_team *team, struct shunt_stage **stage)
-{
-	*stage = NULL;
-	return 0;
-}
+#include "collectives/node/state.h"
+
+/* Looks before a wait is left to the core: some microseconds. A yield counts as many. */
+#define PATIENCE 512U
+#define YIELD_COST 32U
+/* Steps in one go of a nonblocking call. */
+#define STEPS_MAX 16
 
 void shunt_stage_close(struct shunt_stage *stage, bool quiet)
 {
+	struct shunt_heap *heap = &stage->ctx->shm->heap;
+
+	if (quiet && stage->buffers)
+		shunt_heap_free(heap, stage->buffers, SHUNT_BUFFERS * stage->room);
+	if (quiet && stage->table)
+		shunt_heap_free(heap, stage->table, stage->size * sizeof(*stage->table));
+	shunt_stage_drop_layout(stage);
+	free(stage->spare.base);
+	free(stage->scratch.base);
+	free(stage->contacts);
+	free(stage->operands);
+	free(stage->results);
+	free(stage->lens);
+	free(stage->offsets);
+	free(stage);
 }
 
-enum shunt_stage_outcome shunt_stage_start(struct shunt_stage *stage,
-					   const struct shunt_stage_call *call, bool blocking)
+int shunt_stage_open(struct shunt_team *team, struct shunt_stage **result)
 {
-	__builtin_unreachable();
+	size_t size = (size_t)team->neighbour_count;
+	struct shunt_stage *stage;
+
+	*result = NULL;
+	if (size == 1)
+		return 0;
+	stage = calloc(1, sizeof(*stage));
+	if (!stage)
+		return shunt_fail_memory();
+	stage->team = team;
+	stage->ctx = team->ctx;
+	stage->me = team->neighbour_index;
+	stage->size = team->neighbour_count;
+	stage->board = team->root;
+	stage->number = 1;
+	stage->post = stage->board->posts;
+	stage->post_use = stage->post_uses;
+	stage->contacts = calloc(size, sizeof(*stage->contacts));
+	stage->operands = calloc(size, sizeof(*stage->operands));
+	stage->results = calloc(size, sizeof(*stage->results));
+	stage->lens = calloc(size, sizeof(*stage->lens));
+	stage->offsets = calloc(size, sizeof(*stage->offsets));
+	if (!stage->contacts || !stage->operands || !stage->results || !stage->lens ||
+	    !stage->offsets || shunt_stage_lay_out(stage)) {
+		shunt_stage_close(stage, true);
+		return shunt_fail_memory();
+	}
+	/* A member never waits for itself. */
+	stage->contacts[stage->me].pass = UINT64_MAX;
+	shunt_report(stage, 0, (struct shunt_party){ 0 });
+	*result = stage;
+	return 0;
 }
 
-enum shunt_stage_outcome shunt_stage_advance(struct shunt_stage *stage, bool blocking)
+struct shunt_peer *shunt_stage_introduce(struct shunt_stage *stage, int neighbour)
 {
-	__builtin_unreachable();
+	struct shunt_peer *peer =
+		shunt_team_peer(stage->team, stage->team->neighbours[neighbour].rank);
+
+	if (peer && peer->link) {
+		stage->contacts[neighbour].peer = peer;
+		shunt_link_notify(peer->link);
+	}
+	return peer;
 }
 
-bool shunt_stage_abandon(struct shunt_stage *stage)
+int shunt_stage_meet(struct shunt_stage *stage, int neighbour)
 {
-	__builtin_unreachable();
+	struct shunt_contact *contact = &stage->contacts[neighbour];
+	struct shunt_peer *peer = contact->peer ?: shunt_stage_introduce(stage, neighbour);
+	uint64_t root = stage->team->neighbours[neighbour].root;
+
+	if (!peer)
+		return -EIO;
+	if (peer->error && !peer->link)
+		return shunt_peer_error(peer);
+	if (peer->link && peer->link->view.fd < 0)
+		return SHUNT_STAGE_STUCK;
+	if (root % alignof(struct shunt_board) == 0)
+		contact->board = shunt_peer_map(peer, root, sizeof(*contact->board));
+	return contact->board ? SHUNT_STAGE_DONE : shunt_stage_refuse(stage, neighbour);
+}
+
+int shunt_stage_refuse(struct shunt_stage *stage, int neighbour)
+{
+	return shunt_fail(
+		-EPROTO,
+		"cannot map the shared memory that rank %d names: it is corrupt, or ulimit -v is too low",
+		stage->team->neighbours[neighbour].rank);
+}
+
+static int prepare(struct shunt_stage *stage)
+{
+	int ret;
+
+	shunt_script_flat(stage);
+	ret = shunt_script_choose(stage);
+	if (unlikely(ret))
+		return ret;
+	if (stage->pass.open && shunt_direct_wanted(stage)) {
+		stage->phase = SHUNT_OFFERING;
+	} else {
+		shunt_script_pass(stage);
+		shunt_pass_begin(stage);
+	}
+	return 0;
+}
+
+static int step(struct shunt_stage *stage)
+{
+	int outcome = stage->phase == SHUNT_PREPARING ? prepare(stage) : 0;
+	bool staging = stage->phase == SHUNT_STAGING;
+
+	if (unlikely(outcome))
+		return outcome;
+	outcome = staging ? shunt_pass_step(stage) : shunt_direct_step(stage);
+	if (outcome != SHUNT_STAGE_DONE)
+		return outcome;
+	shunt_pass_end(stage, stage->pass.open ? stage->everyone : stage->pass.writers);
+	stage->step++;
+	if (!staging || !shunt_script_pass(stage))
+		return SHUNT_STAGE_DONE;
+	shunt_pass_begin(stage);
+	return SHUNT_STAGE_MOVED;
+}
+
+/* Whether some rank on this CPU could use a turn: it is awaited, or has not got this far. */
+static bool mate_lags(struct shunt_stage *stage)
+{
+	uint64_t reached = stage->number << 24 |
+			   (stage->phase == SHUNT_CLOSING ? 1 : stage->taken & 0xffffff);
+
+	atomic_store_explicit(&stage->board->reached, reached, memory_order_relaxed);
+	for (int i = 0; i < stage->mates.count; i++) {
+		int mate = stage->mates.members[i];
+		const struct shunt_board *board = stage->contacts[mate].board;
+
+		if (mate == stage->awaited || !board ||
+		    (atomic_load_explicit(&board->reached, memory_order_relaxed) < reached &&
+		     atomic_load_explicit(&board->pass, memory_order_relaxed) <= stage->number))
+			return true;
+	}
+	return !stage->mates.count;
+}
+
+static bool linger(struct shunt_stage *stage)
+{
+	struct shunt *ctx = stage->ctx;
+
+	if (stage->patience < YIELD_COST || ctx->held || ctx->requests.pending)
+		return false;
+	if (ctx->crowded && mate_lags(stage)) {
+		stage->patience -= YIELD_COST;
+		sched_yield();
+	} else {
+		stage->patience--;
+		cpu_relax();
+	}
+	return true;
+}
+
+int shunt_stage_advance(struct shunt_stage *stage, bool blocking)
+{
+	struct shunt *ctx = stage->ctx;
+	int steps = 0;
+
+	for (;;) {
+		int outcome = step(stage);
+
+		if (outcome == SHUNT_STAGE_MOVED) {
+			stage->patience = PATIENCE;
+			if (++steps >= STEPS_MAX &&
+			    (!blocking || ctx->requests.pending || shunt_lock_wanted(&ctx->lock)))
+				return outcome;
+		} else if (outcome != SHUNT_STAGE_STUCK) {
+			return outcome;
+		} else if (!blocking || !linger(stage)) {
+			return steps ? SHUNT_STAGE_MOVED : SHUNT_STAGE_STUCK;
+		}
+	}
+}
+
+int shunt_stage_start(struct shunt_stage *stage, const struct shunt_stage_call *call, bool blocking)
+{
+	static const struct shunt_reducer bytes = { .size = 1 };
+
+	stage->args = call->args;
+	stage->reducer = shunt_stage_is(stage, SHUNT_REDUCTIONS) ? call->reducer : &bytes;
+	stage->signature = call->signature;
+	stage->phase = SHUNT_PREPARING;
+	stage->step = 0;
+	stage->taken = 0;
+	stage->patience = PATIENCE;
+	return shunt_stage_advance(stage, blocking);
 }
 
 int shunt_stage_awaited(const struct shunt_stage *stage)
 {
-	__builtin_unreachable();
+	return stage->awaited;
 }

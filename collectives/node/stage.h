@@ -17,7 +17,7 @@ struct shunt_stage;
 /* Checked arguments, which stay valid until the call has ended. */
 struct shunt_stage_call {
 	const struct shunt_collective *args;
-	/* For reductions. */
+	/* Looked at only in reductions. */
 	const struct shunt_reducer *reducer;
 	/*
 	 * A digest of the team's call number and of all that must be the same
@@ -28,7 +28,7 @@ struct shunt_stage_call {
 };
 
 enum shunt_stage_outcome {
-	SHUNT_STAGE_DONE,
+	SHUNT_STAGE_DONE = 0,
 	/* Waits for a neighbour, after getting further or not. */
 	SHUNT_STAGE_MOVED,
 	SHUNT_STAGE_STUCK,
@@ -43,12 +43,12 @@ void shunt_stage_close(struct shunt_stage *stage, bool quiet);
 
 /*
  * Neither waits for long, but if `blocking` is set they may spin for a few
- * microseconds. Call the second until the outcome is DONE or MISMATCH. A call
- * that is given up, or ends in MISMATCH, must be the stage's last.
+ * microseconds, or yield. They return an outcome, or an error, which a further
+ * try would meet again. Call the second while the outcome is MOVED or STUCK. A
+ * call that does not end in DONE must be the stage's last.
  */
-enum shunt_stage_outcome shunt_stage_start(struct shunt_stage *stage,
-					   const struct shunt_stage_call *call, bool blocking);
-enum shunt_stage_outcome shunt_stage_advance(struct shunt_stage *stage, bool blocking);
+int shunt_stage_start(struct shunt_stage *stage, const struct shunt_stage_call *call, bool blocking);
+int shunt_stage_advance(struct shunt_stage *stage, bool blocking);
 /*
  * Gives up the call. False while a neighbour may still write to its buffers:
  * ask again after a poll.

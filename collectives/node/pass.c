@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: MIT
+/* A pass through shared buffers: writers copy pieces in, and readers copy or combine them out. */
+#include "collectives/node/state.h"
+
+static int is_past(struct shunt_stage *stage, int reader, const struct shunt_use *use)
+{
+	struct shunt_contact *contact = &stage->contacts[reader];
+	int outcome = shunt_reach(stage, reader);
+	uint64_t pass;
+
+	if (outcome != SHUNT_STAGE_DONE)
+		return outcome;
+	pass = atomic_load_explicit(&contact->board->pass, memory_order_acquire);
+	contact->pass = MAX(contact->pass, pass);
+	if (pass > use->pass ||
+	    (pass == use->pass &&
+	     atomic_load_explicit(&contact->board->pieces, memory_order_acquire) >= use->pieces))
+		return SHUNT_STAGE_DONE;
+	return SHUNT_STAGE_STUCK;
+}
+
+int shunt_use_ended(struct shunt_stage *stage, const struct shunt_use *use)
+{
+	for (int i = 0; i < use->readers.count; i++) {
+		int reader = use->readers.members[i], outcome;
+
+		if (likely(stage->contacts[reader].pass > use->pass))
+			continue;
+		outcome = is_past(stage, reader, use);
+		if (outcome != SHUNT_STAGE_DONE)
+			return outcome;
+	}
+	return SHUNT_STAGE_DONE;
+}
+
+static uint32_t count_pieces(const struct shunt_pass *pass, size_t len)
+{
+	return likely(len <= pass->piece) ? 1 : (uint32_t)((len - 1) / pass->piece + 1);
+}
+
+/* The part of a block that lies in a piece. */
+static size_t part_len(const struct shunt_pass *pass, size_t len, size_t at)
+{
+	return at < len ? MIN(len - at, pass->piece) : 0;
+}
+
+static size_t count_cells(const struct shunt_stage *stage)
+{
+	return stage->pass.spread ? (size_t)stage->size - 1 : 1;
+}
+
+static size_t piece_len(const struct shunt_stage *stage, size_t stride)
+{
+	return count_cells(stage) * (stride + (stage->pass.private_lens ? sizeof(uint64_t) : 0));
+}
+
+static bool is_heard(const struct shunt_stage *stage)
+{
+	struct shunt_party readers = stage->pass.readers;
+
+	return readers.count > 1 || (readers.count && readers.members[0] != stage->me);
+}
+
+void shunt_pass_begin(struct shunt_stage *stage)
+{
+	const struct shunt_pass *pass = &stage->pass;
+	size_t longest = pass->out.each;
+
+	for (int i = 0; pass->out.lens && i < stage->size; i++)
+		longest = i == stage->me ? longest : MAX(longest, pass->out.lens[i]);
+	stage->to_post = is_heard(stage) ? count_pieces(pass, longest) : pass->open;
+	stage->stride = (uint32_t)roundup(MIN(longest, pass->piece), sizeof(uint64_t));
+	stage->to_take = pass->writers.count > 0;
+	stage->posted = stage->taken = 0;
+	stage->met = 0;
+	stage->phase = SHUNT_STAGING;
+}
+
+/* Makes the buffers fit any piece of this pass. That is rarely needed more than once. */
+static noinline int grow_buffers(struct shunt_stage *stage)
+{
+	struct shunt_heap *heap = &stage->ctx->shm->heap;
+	size_t room = roundup(piece_len(stage, roundup(stage->pass.piece, CACHE_LINE)), CACHE_LINE);
+	void *buffers;
+	int ret;
+
+	for (int i = 0; i < SHUNT_BUFFERS; i++) {
+		ret = shunt_use_ended(stage, &stage->buffer_uses[i]);
+		if (ret != SHUNT_STAGE_DONE)
+			return ret;
+	}
+	ret = shunt_heap_alloc(heap, SHUNT_BUFFERS * room, &buffers);
+	if (ret)
+		return ret;
+	if (stage->buffers)
+		shunt_heap_free(heap, stage->buffers, SHUNT_BUFFERS * stage->room);
+	stage->buffers = buffers;
+	stage->room = room;
+	return SHUNT_STAGE_DONE;
+}
+
+/* Finds room for the next piece. */
+static int claim_piece(struct shunt_stage *stage, char **to)
+{
+	struct shunt_post *post = stage->post;
+	struct shunt_use *use = &stage->buffer_uses[stage->next_buffer];
+	int outcome = SHUNT_STAGE_DONE;
+
+	if (piece_len(stage, stage->stride) <= sizeof(post->payload)) {
+		post->stride = stage->stride;
+		post->buffer = SHUNT_IN_POST;
+		*to = post->payload;
+		return SHUNT_STAGE_DONE;
+	}
+	stage->stride = roundup(stage->stride, CACHE_LINE);
+	if (unlikely(piece_len(stage, stage->stride) > stage->room))
+		outcome = grow_buffers(stage);
+	outcome = outcome ?: shunt_use_ended(stage, use);
+	if (outcome != SHUNT_STAGE_DONE)
+		return outcome;
+	if (!stage->posted) {
+		post->stride = stage->stride;
+		post->buffer = stage->next_buffer;
+		post->buffers = (struct shunt_buffers){
+			shunt_heap_offset(&stage->ctx->shm->heap, stage->buffers, 1), stage->room
+		};
+	}
+	*use = (struct shunt_use){ stage->number, stage->posted + 1, stage->pass.readers };
+	*to = stage->buffers + stage->next_buffer * stage->room;
+	stage->next_buffer = (stage->next_buffer + 1) % SHUNT_BUFFERS;
+	return SHUNT_STAGE_DONE;
+}
+
+static int fill_piece(struct shunt_stage *stage)
+{
+	const struct shunt_pass *pass = &stage->pass;
+	size_t at = stage->posted * pass->piece, cells = count_cells(stage);
+	char *to = NULL;
+	int outcome = claim_piece(stage, &to);
+
+	if (outcome != SHUNT_STAGE_DONE)
+		return outcome;
+	for (size_t cell = 0; cell < cells; cell++) {
+		size_t len, part;
+		const char *from = shunt_out_block(pass, (int)cell + ((int)cell >= stage->me), &len);
+
+		part = part_len(pass, len, at);
+		if (part)
+			shunt_copy(to + cell * stage->stride, from + at, part);
+		if (pass->private_lens && !stage->posted)
+			((uint64_t *)(void *)(to + cells * stage->stride))[cell] = len;
+		stage->ctx->stats.bytes_copied += part;
+	}
+	return SHUNT_STAGE_DONE;
+}
+
+/* With no readers, the post only says that this member makes no offer. */
+static int post_piece(struct shunt_stage *stage)
+{
+	int outcome = shunt_claim_post(stage);
+
+	if (outcome == SHUNT_STAGE_DONE && is_heard(stage))
+		outcome = fill_piece(stage);
+	if (outcome == SHUNT_STAGE_DONE)
+		shunt_publish(stage, ++stage->posted,
+			      stage->pass.open ? stage->everyone : stage->pass.readers);
+	return outcome;
+}
+
+/* Finds this member's cell in a writer's next piece, of a block that must have `len` bytes. */
+static int find_cell(struct shunt_stage *stage, int writer, size_t len, const char **cell)
+{
+	const struct shunt_pass *pass = &stage->pass;
+	size_t index = pass->spread ? (size_t)(stage->me - (stage->me > writer)) : 0, stride;
+	const struct shunt_post *post = NULL;
+	int outcome = shunt_post_of(stage, writer, &post);
+	uint32_t pieces, buffer;
+	const char *piece;
+
+	if (outcome != SHUNT_STAGE_DONE)
+		return outcome;
+	pieces = atomic_load_explicit(&post->pieces, memory_order_acquire);
+	if (pieces <= stage->taken || pieces >= SHUNT_WITHDRAWN)
+		return SHUNT_STAGE_STUCK;
+	stride = shunt_read_once(post->stride);
+	buffer = shunt_read_once(post->buffer);
+	if (buffer == SHUNT_IN_POST)
+		piece = piece_len(stage, stride) <= sizeof(post->payload) ? post->payload : NULL;
+	else
+		piece = shunt_peer_map(stage->contacts[writer].peer,
+				       post->buffers.at + (buffer + stage->taken) % SHUNT_BUFFERS *
+								  post->buffers.room,
+				       piece_len(stage, stride));
+	if (unlikely(!piece))
+		return shunt_stage_refuse(stage, writer);
+	if (pass->private_lens && !stage->taken &&
+	    memcmp(piece + count_cells(stage) * stride + index * sizeof(len), &len, sizeof(len)))
+		return SHUNT_STAGE_MISMATCH;
+	*cell = piece + index * stride;
+	return likely(part_len(pass, len, 0) <= stride) ? SHUNT_STAGE_DONE
+							: shunt_stage_refuse(stage, writer);
+}
+
+/* Finds a writer's part of the next piece. Its own is never staged. */
+static int find_part(struct shunt_stage *stage, int writer, size_t len, const char **part)
+{
+	size_t own_len;
+
+	stage->to_take = MAX(stage->to_take, count_pieces(&stage->pass, len));
+	if (writer != stage->me)
+		return find_cell(stage, writer, len, part);
+	*part = (const char *)((uintptr_t)shunt_out_block(&stage->pass, writer, &own_len) +
+			       stage->taken * stage->pass.piece);
+	return SHUNT_STAGE_DONE;
+}
+
+/* Starts with its own block, which is there soonest, and so that readers spread over writers. */
+static int take_copies(struct shunt_stage *stage)
+{
+	const struct shunt_pass *pass = &stage->pass;
+	int count = pass->writers.count, first = count == stage->size ? stage->me : 0;
+	size_t at = stage->taken * pass->piece;
+
+	for (; stage->met < count; stage->met++) {
+		int turn = first + stage->met;
+		int writer = pass->writers.members[turn < count ? turn : turn - count], outcome;
+		const char *from = NULL;
+		size_t len;
+		char *to = shunt_in_block(pass, writer, &len);
+
+		if (at && at >= len)
+			continue;
+		outcome = find_part(stage, writer, len, &from);
+		if (outcome != SHUNT_STAGE_DONE)
+			return outcome;
+		if (len && from != to + at)
+			shunt_copy(to + at, from, part_len(pass, len, at));
+	}
+	return SHUNT_STAGE_DONE;
+}
+
+static int take_operands(struct shunt_stage *stage)
+{
+	const struct shunt_pass *pass = &stage->pass;
+	size_t at = stage->taken * pass->piece, len = part_len(pass, pass->in.each, at);
+	int count = pass->writers.count;
+
+	for (; stage->met < count; stage->met++) {
+		const char *from = NULL;
+		int outcome =
+			find_part(stage, pass->writers.members[stage->met], pass->in.each, &from);
+
+		if (outcome != SHUNT_STAGE_DONE)
+			return outcome;
+		stage->operands[stage->met] = from;
+	}
+	if (!len)
+		return SHUNT_STAGE_DONE;
+	if (pass->intake != SHUNT_TAKE_PREFIXES) {
+		shunt_combine(stage, count, pass->dst + at, len);
+		return SHUNT_STAGE_DONE;
+	}
+	for (int i = 0; i < count; i++)
+		stage->results[i] = pass->dst + i * pass->in.each + at;
+	shunt_combine_prefixes(stage, count, len);
+	return SHUNT_STAGE_DONE;
+}
+
+/* Posts a piece and takes one. In place, a piece overwrites only what has been posted. */
+int shunt_pass_step(struct shunt_stage *stage)
+{
+	int posting = stage->posted < stage->to_post ? post_piece(stage) : SHUNT_STAGE_STUCK;
+	int taking = SHUNT_STAGE_STUCK, met = stage->met;
+
+	if (unlikely(posting < 0))
+		return posting;
+	if (stage->taken < stage->to_take &&
+	    (stage->taken < stage->posted || stage->posted == stage->to_post))
+		taking = stage->pass.intake == SHUNT_TAKE_COPIES ? take_copies(stage)
+								 : take_operands(stage);
+	if (taking == SHUNT_STAGE_DONE) {
+		stage->met = 0;
+		if (++stage->taken < stage->to_take)
+			shunt_report(stage, stage->taken, stage->pass.writers);
+		else if (stage->posted < stage->to_post)
+			shunt_report(stage, SHUNT_ALL_PIECES, stage->pass.writers);
+	} else if (unlikely(taking != SHUNT_STAGE_STUCK)) {
+		return taking;
+	}
+	if (stage->posted == stage->to_post && stage->taken == stage->to_take)
+		return SHUNT_STAGE_DONE;
+	return posting == SHUNT_STAGE_DONE || taking == SHUNT_STAGE_DONE || met != stage->met
+		       ? SHUNT_STAGE_MOVED
+		       : SHUNT_STAGE_STUCK;
+}
