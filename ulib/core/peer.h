@@ -121,9 +121,36 @@ void shunt_on_death(struct shunt_peer *peer, const struct shunt_header *header,
 		    const void *payload);
 void shunt_on_bye(struct shunt_peer *peer, const struct shunt_header *header, const void *payload);
 
-/* The slow part of shunt_post(). */
-void shunt_post_sequenced(struct shunt_peer *peer, struct shunt_header *header, const void *payload,
-			  unsigned int flags);
+/* Queues a numbered packet until it has been sent, and on a network acknowledged. */
+void shunt_sequence_keep(struct shunt_peer *peer, const struct shunt_header *header,
+			 const void *payload, unsigned int flags, bool sent);
+
+/* Whether the path took the packet. */
+static always_inline bool shunt_transmit(struct shunt_peer *peer, struct shunt_header *header,
+					 const void *payload, unsigned int flags)
+{
+	header->ack = peer->expected;
+	if (peer->rail->ops->send(peer->path, header, payload, flags))
+		return false;
+	peer->unacknowledged = 0;
+	peer->ctx->held |= flags & SHUNT_SEND_MORE;
+	return true;
+}
+
+/* shunt_post() where no ring takes the packet at once. */
+static always_inline void shunt_post_sequenced(struct shunt_peer *peer, struct shunt_header *header,
+					       const void *payload, unsigned int flags)
+{
+	bool sent;
+
+	if (unlikely(peer->error))
+		return;
+	header->sequence = peer->next_sequence++;
+	/* The copy is made afterwards, while the packet is on its way. */
+	sent = peer->resumed && !peer->unsent && shunt_transmit(peer, header, payload, flags);
+	if (!sent || !peer->link)
+		shunt_sequence_keep(peer, header, payload, flags, sent);
+}
 
 /* Writes a packet straight into a local peer's ring, if there is one with room. */
 static always_inline bool shunt_post_direct(struct shunt_peer *peer, struct shunt_header header,

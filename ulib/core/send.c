@@ -175,13 +175,24 @@ static noinline int send_long(struct shunt_team *team, enum shunt_lane lane, con
 	return 0;
 }
 
+/* NULL for a member that is not in use. */
+static always_inline struct shunt_peer *known_peer(const struct shunt_team *team, int rank)
+{
+	return team->ctx->peers[team->members[rank].rank];
+}
+
+static always_inline bool is_short(const struct shunt_peer *peer, enum shunt_lane lane, size_t len)
+{
+	return likely(peer && len < peer->short_max && has_credit(peer, lane, len));
+}
+
 /* Sends a message that fits one packet to a peer that is in use. False if it is not one. */
 static always_inline bool send_short(struct shunt_team *team, enum shunt_lane lane, const void *buf,
 				     size_t len, int rank, uint64_t tag, bool in_burst)
 {
-	struct shunt_peer *peer = team->ctx->peers[team->members[rank].rank];
+	struct shunt_peer *peer = known_peer(team, rank);
 
-	if (unlikely(!peer || len >= peer->short_max || !has_credit(peer, lane, len)))
+	if (!is_short(peer, lane, len))
 		return false;
 	if (!shunt_post_direct(peer, address(team, rank, lane, tag, SHUNT_PACKET_SEND, len), buf)) {
 		struct shunt_header header = address(team, rank, lane, tag, SHUNT_PACKET_SEND, len);
@@ -219,14 +230,12 @@ static noinline int send_any(struct shunt_team *team, const void *buf, size_t le
 }
 
 /* Puts a message of one slot into the ring of a peer that is awake. It calls nothing. */
-static always_inline bool send_tiny(struct shunt_team *team, const void *buf, size_t len, int rank,
-				    uint64_t tag)
+static always_inline bool send_tiny(struct shunt_team *team, struct shunt_peer *peer,
+				    const void *buf, size_t len, int rank, uint64_t tag)
 {
-	struct shunt_peer *peer = team->ctx->peers[team->members[rank].rank];
-	struct shunt_link *link = likely(peer) ? peer->open_link : NULL;
+	struct shunt_link *link = peer->open_link;
 
-	if (unlikely(!link || len >= peer->short_max || !has_credit(peer, SHUNT_LANE_USER, len) ||
-		     shunt_link_asleep(link) ||
+	if (unlikely(!link || shunt_link_asleep(link) ||
 		     !shunt_ring_write(
 			     &link->out,
 			     address(team, rank, SHUNT_LANE_USER, tag, SHUNT_PACKET_SEND, len),
@@ -236,13 +245,33 @@ static always_inline bool send_tiny(struct shunt_team *team, const void *buf, si
 	return true;
 }
 
+/* Ends a blocking send of a short message whose peer has no open ring, and leaves the context. */
+static noinline int send_sequenced(struct shunt_team *team, const void *buf, size_t len, int rank,
+				   uint64_t tag, struct shunt_peer *peer)
+{
+	struct shunt_header header =
+		address(team, rank, SHUNT_LANE_USER, tag, SHUNT_PACKET_SEND, len);
+
+	shunt_post_sequenced(peer, &header, buf, 0);
+	count_eager(peer, SHUNT_LANE_USER, len);
+	shunt_leave_fast(peer->ctx);
+	return 0;
+}
+
 int shunt_send(struct shunt_team *team, const void *buf, size_t len, int peer, uint64_t tag,
 	       struct shunt_req **req)
 {
 	if (likely(len <= SHUNT_COPY_SHORT_MAX && shunt_team_enter_fast(team, buf, peer))) {
 		struct shunt *ctx = team->ctx;
-		bool sent = shunt_req_has_room(ctx, req) && send_tiny(team, buf, len, peer, tag);
+		struct shunt_peer *to = known_peer(team, peer);
+		bool sent = false;
 
+		if (is_short(to, SHUNT_LANE_USER, len)) {
+			if (unlikely(!to->open_link) && !req)
+				return send_sequenced(team, buf, len, peer, tag, to);
+			sent = shunt_req_has_room(ctx, req) &&
+			       send_tiny(team, to, buf, len, peer, tag);
+		}
 		shunt_leave_fast(ctx);
 		if (likely(sent))
 			return shunt_req_conclude(ctx, NULL, req);

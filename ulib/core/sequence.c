@@ -43,19 +43,8 @@ void shunt_peer_backlog(struct shunt_peer *peer)
 		list_append(&peer->ctx->backlog, &peer->backlog_entry);
 }
 
-static always_inline bool transmit(struct shunt_peer *peer, struct shunt_header *header,
-				   const void *payload, unsigned int flags)
-{
-	header->ack = peer->expected;
-	if (peer->rail->ops->send(peer->path, header, payload, flags))
-		return false;
-	peer->unacknowledged = 0;
-	peer->ctx->held |= flags & SHUNT_SEND_MORE;
-	return true;
-}
-
-static void keep(struct shunt_peer *peer, const struct shunt_header *header, const void *payload,
-		 unsigned int flags, bool sent)
+void shunt_sequence_keep(struct shunt_peer *peer, const struct shunt_header *header,
+			 const void *payload, unsigned int flags, bool sent)
 {
 	size_t copied = flags & SHUNT_SEND_STABLE ? 0 : header->len;
 	struct shunt_packet *packet = shunt_pool_get(&peer->ctx->pool, sizeof(*packet) + copied);
@@ -79,20 +68,6 @@ static void keep(struct shunt_peer *peer, const struct shunt_header *header, con
 	}
 }
 
-void shunt_post_sequenced(struct shunt_peer *peer, struct shunt_header *header, const void *payload,
-			  unsigned int flags)
-{
-	bool sent;
-
-	if (unlikely(peer->error))
-		return;
-	header->sequence = peer->next_sequence++;
-	/* The copy is made afterwards, while the packet is on its way. */
-	sent = peer->resumed && !peer->unsent && transmit(peer, header, payload, flags);
-	if (!sent || !peer->link)
-		keep(peer, header, payload, flags, sent);
-}
-
 void shunt_post(struct shunt_peer *peer, struct shunt_header header, const void *payload,
 		unsigned int flags)
 {
@@ -114,7 +89,7 @@ static bool send_ack(struct shunt_peer *peer, unsigned int flags)
 {
 	struct shunt_header header = { .type = SHUNT_PACKET_ACK };
 
-	return transmit(peer, &header, NULL, flags);
+	return shunt_transmit(peer, &header, NULL, flags);
 }
 
 void shunt_acknowledge(struct shunt_peer *peer)
@@ -130,8 +105,9 @@ static bool pump_packets(struct shunt_peer *peer)
 	bool moved = false;
 
 	while ((packet = peer->unsent) &&
-	       transmit(peer, &packet->header, packet->payload,
-			SHUNT_SEND_STABLE | (packet->next && !peer->link ? SHUNT_SEND_MORE : 0))) {
+	       shunt_transmit(peer, &packet->header, packet->payload,
+			      SHUNT_SEND_STABLE |
+				      (packet->next && !peer->link ? SHUNT_SEND_MORE : 0))) {
 		packet->sent = true;
 		peer->unsent = packet->next;
 		if (peer->link)
