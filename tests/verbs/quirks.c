@@ -157,6 +157,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 
 	if (quirks.limited) {
 		device_attr->max_srq = 0;
+		device_attr->vendor_id = 0;
 		device_attr->max_qp_rd_atom = 2;
 	}
 	return err;

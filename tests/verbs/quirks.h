@@ -9,7 +9,7 @@
 #define QUIRKS_MESSAGE_MAX 65536
 
 struct quirks {
-	/* No shared receive queue, the two limits above, and 2 reads at once. */
+	/* No shared receive queue, the two limits above, 2 reads at once, and no known vendor. */
 	bool limited;
 	/* Of datagrams. */
 	unsigned int lost_percent;

@@ -368,29 +368,29 @@ static void an_armed_rail_wakes_its_sleeper(void **state)
 
 int main(void)
 {
-	const struct CMUnitTest data[] = {
+	const struct CMUnitTest either[] = {
 		CASE(packets_arrive_whole_and_in_order),
 		CASE(held_packets_share_a_doorbell),
 		CASE(transfers_are_split_queued_and_ordered),
 		CASE(a_paused_receiver_is_not_dead_and_starves_nobody),
+		CASE(a_close_during_a_pause_is_no_death),
+		CASE(a_quiet_path_finds_its_peer_dead),
 		CASE(nothing_lands_after_a_close),
 		CASE(handshakes_survive_loss_doubles_and_races),
 	};
-	const struct CMUnitTest connections[] = {
+	const struct CMUnitTest plain[] = {
 		CASE(a_refused_transfer_is_not_tried_again),
 		CASE(a_stale_epoch_is_refused),
 		CASE(a_pause_only_delays_a_handshake),
 		CASE(another_job_gets_no_answer),
-		CASE(a_close_during_a_pause_is_no_death),
 		CASE(a_close_whose_notices_are_lost_is_no_death),
-		CASE(a_quiet_path_finds_its_peer_dead),
 		CASE(many_full_paths_can_fail_at_once),
 		CASE(the_datagram_queue_recovers_from_an_error),
 		CASE(an_armed_rail_wakes_its_sleeper),
 	};
-	int failures = cmocka_run_group_tests_name("a limited NIC", data, NULL, NULL);
+	int failures = cmocka_run_group_tests(either, NULL, NULL);
 
 	quirks.limited = false;
-	failures += cmocka_run_group_tests_name("soft-RoCE", data, NULL, NULL);
-	return failures + cmocka_run_group_tests(connections, NULL, NULL);
+	failures += cmocka_run_group_tests(either, NULL, NULL);
+	return failures + cmocka_run_group_tests(plain, NULL, NULL);
 }

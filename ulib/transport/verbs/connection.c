@@ -94,6 +94,7 @@ static int tell(struct verbs_path *path, enum kind kind)
 		.to_rank = path->base.rank,
 		.from = path->local,
 		.to = path->remote,
+		.witness = path->witness ? path->witness->qp_num : 0,
 	};
 
 	return shunt_verbs_send_datagram(rail_of(path), &path->address, &message);
@@ -155,15 +156,16 @@ static void shake_hands(struct verbs_path *path)
 int shunt_verbs_connect(struct shunt_rail *base, int rank, uint32_t epoch, const void *address,
 			size_t len, struct shunt_path **result)
 {
-	struct verbs_rail *rail = verbs_rail(base);
+	struct verbs_address remote = { 0 };
 	struct verbs_path *path;
-	int err = shunt_verbs_create_path(rail, &path);
+	int err;
 
+	memcpy(&remote, address, MIN(len, sizeof(remote)));
+	err = shunt_verbs_create_path(verbs_rail(base), &remote, &path);
 	if (err)
 		return err;
 	path->base.rank = rank;
 	path->base.epoch = epoch;
-	memcpy(&path->address, address, MIN(len, sizeof(path->address)));
 	shake_hands(path);
 	*result = &path->base;
 	return 0;
@@ -180,33 +182,38 @@ void shunt_verbs_close(struct shunt_path *base)
 /* All paths probe at the same instants, so that an idle rank wakes once for them. */
 static void schedule_probe(struct verbs_path *path, uint64_t now)
 {
-	path->probed = path->posted;
+	path->probed = path->completed;
 	schedule(path, now - now % PROBE_INTERVAL + PROBE_INTERVAL);
 }
 
 void shunt_verbs_announce(struct verbs_path *path)
 {
 	enter(path, PATH_READY);
-	path->room = SEND_DEPTH;
+	shunt_verbs_allow_sends(path);
 	path->announced = true;
 	schedule_probe(path, now_of(rail_of(path)));
 	rail_of(path)->host->ops->ready(&path->base);
+}
+
+static int meet(struct verbs_path *path, const struct verbs_message *message)
+{
+	path->remote = message->from;
+	path->remote_witness = message->witness;
+	return shunt_verbs_start_path(path);
 }
 
 static void hear_connect(struct verbs_rail *rail, const struct verbs_message *message)
 {
 	struct verbs_path *path;
 
-	if (shunt_verbs_create_path(rail, &path)) {
+	if (shunt_verbs_create_path(rail, &message->sender, &path)) {
 		answer(rail, message, REFUSE);
 		return;
 	}
 	path->base.rank = (int)message->from_rank;
 	path->base.epoch = message->epoch;
-	path->address = message->sender;
-	path->remote = message->from;
 	path->state = PATH_ACCEPTING;
-	if (shunt_verbs_start_path(path)) {
+	if (meet(path, message)) {
 		shunt_verbs_destroy_path(path);
 		answer(rail, message, REFUSE);
 	} else if (!rail->host->ops->offer(rail->host, &path->base)) {
@@ -218,12 +225,8 @@ static void hear_connect(struct verbs_rail *rail, const struct verbs_message *me
 
 static void hear_accept(struct verbs_path *path, const struct verbs_message *message)
 {
-	int err = 0;
+	int err = path->state == PATH_CONNECTING ? meet(path, message) : 0;
 
-	if (path->state == PATH_CONNECTING) {
-		path->remote = message->from;
-		err = shunt_verbs_start_path(path);
-	}
 	if (err) {
 		fail_route(path, err);
 		return;
@@ -335,7 +338,7 @@ static void expire(struct verbs_path *path, uint64_t now)
 		shake_hands(path);
 		break;
 	case PATH_READY:
-		if (path->posted == path->probed)
+		if (path->completed == path->probed)
 			shunt_verbs_probe(path);
 		if (path->state == PATH_READY)
 			schedule_probe(path, now);

@@ -8,11 +8,14 @@
 /* Encodings of the specification: 0.64 ms between tries, and no end to them. */
 #define RNR_TIMER 12
 #define RNR_FOREVER 7
+/* On soft-RoCE a count of 7 has no end, and tries take CPU time from the receiver: 61 ms. */
+#define SOFT_RETRY_FOREVER 7
+#define SOFT_RNR_TIMER 25
 
-/* After an error every request completes, signalled or not. */
+/* After an error every request completes, signalled or not. One is the witness's. */
 static int completions_per_path(const struct verbs_rail *rail)
 {
-	return SEND_DEPTH + (rail->srq ? 0 : OWN_RECEIVE_DEPTH);
+	return SEND_DEPTH + 1 + (rail->srq ? 0 : OWN_RECEIVE_DEPTH);
 }
 
 /* An overrun would end the completion queue and every queue pair on it. */
@@ -61,7 +64,7 @@ static int create_pair(struct verbs_rail *rail, struct verbs_path *path)
 	}
 }
 
-static int prepare_pair(struct verbs_rail *rail, struct verbs_path *path)
+static int initialize(struct verbs_rail *rail, struct ibv_qp *qp)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_INIT,
@@ -69,15 +72,31 @@ static int prepare_pair(struct verbs_rail *rail, struct verbs_path *path)
 		.port_num = rail->port.number,
 		.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
 	};
-	int err = 0;
 
-	errno = ibv_modify_qp(path->qp, &attr,
+	errno = ibv_modify_qp(qp, &attr,
 			      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-	if (errno)
-		return shunt_verbs_fail_call(rail, "initialize a queue pair");
-	if (rail->srq)
-		return 0;
-	err = shunt_verbs_map(rail, &path->memory, OWN_RECEIVE_DEPTH * BUFFER_SIZE);
+	return errno ? shunt_verbs_fail_call(rail, "initialize a queue pair") : 0;
+}
+
+static int create_witness(struct verbs_rail *rail, struct verbs_path *path)
+{
+	struct ibv_qp_init_attr attr = {
+		.qp_context = path,
+		.send_cq = rail->cq,
+		.recv_cq = rail->cq,
+		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
+		.qp_type = IBV_QPT_RC,
+	};
+
+	path->witness = ibv_create_qp(rail->pd, &attr);
+	return path->witness ? initialize(rail, path->witness)
+			     : shunt_verbs_fail_call(rail, "create a queue pair");
+}
+
+static int post_own_receives(struct verbs_rail *rail, struct verbs_path *path)
+{
+	int err = shunt_verbs_map(rail, &path->memory, OWN_RECEIVE_DEPTH * BUFFER_SIZE);
+
 	for (uint32_t i = 0; !err && i < OWN_RECEIVE_DEPTH; i++) {
 		errno = -shunt_verbs_post_receive(rail, path, i);
 		if (errno)
@@ -106,19 +125,28 @@ static void enlist(struct verbs_rail *rail, struct verbs_path *path)
 	rail->completions_max += completions_per_path(rail);
 }
 
-int shunt_verbs_create_path(struct verbs_rail *rail, struct verbs_path **created)
+int shunt_verbs_create_path(struct verbs_rail *rail, const struct verbs_address *address,
+			    struct verbs_path **created)
 {
 	struct verbs_path *path = calloc(1, sizeof(*path));
-	int err = path ? reserve_completions(rail) : shunt_verbs_fail_call(rail, "allocate a path");
+	int err;
 
-	if (!err)
-		err = create_pair(rail, path);
+	if (!path) {
+		rail->host->ops->set_error("out of memory");
+		return -ENOMEM;
+	}
+	path->address = *address;
+	err = reserve_completions(rail) ?: create_pair(rail, path);
 	if (err) {
 		free(path);
 		return err;
 	}
 	enlist(rail, path);
-	err = prepare_pair(rail, path);
+	err = initialize(rail, path->qp);
+	if (!err && !rail->srq)
+		err = post_own_receives(rail, path);
+	if (!err && (rail->port.address.needs | address->needs) & NEEDS_WITNESS)
+		err = create_witness(rail, path);
 	if (err)
 		shunt_verbs_destroy_path(path);
 	else
@@ -128,8 +156,7 @@ int shunt_verbs_create_path(struct verbs_rail *rail, struct verbs_path **created
 
 /*
  * A try waits 4.096 us << timeout, in practice up to twice that, and some NICs
- * silently raise the exponent to 16. All tries together stay within 1.6 s. A
- * count of 7 is avoided, because soft-RoCE takes it for "forever".
+ * silently raise the exponent to 16. All tries together stay within 1.6 s.
  */
 static void choose_patience(const struct verbs_rail *rail, struct ibv_qp_attr *attr)
 {
@@ -139,17 +166,18 @@ static void choose_patience(const struct verbs_rail *rail, struct ibv_qp_attr *a
 	attr->retry_cnt = MIN(3 << (16 - attr->timeout), 7) - 1;
 }
 
-int shunt_verbs_start_path(struct verbs_path *path)
+static int start_pair(struct verbs_path *path, struct ibv_qp *qp, uint32_t remote)
 {
 	struct verbs_rail *rail = rail_of(path);
+	bool soft = rail->port.address.needs & NEEDS_WITNESS;
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTR,
 		.ah_attr = shunt_verbs_route(rail, &path->address),
 		.path_mtu = MIN(rail->port.address.mtu, path->address.mtu),
-		.dest_qp_num = path->remote.qpn,
+		.dest_qp_num = remote,
 		.rq_psn = path->remote.psn,
 		.max_dest_rd_atomic = rail->port.address.reads,
-		.min_rnr_timer = RNR_TIMER,
+		.min_rnr_timer = soft ? SOFT_RNR_TIMER : RNR_TIMER,
 		.sq_psn = path->local.psn,
 		/* The NIC holds back reads beyond this many. */
 		.max_rd_atomic = MIN(rail->limits.max_qp_init_rd_atom, path->address.reads),
@@ -159,7 +187,7 @@ int shunt_verbs_start_path(struct verbs_path *path)
 
 	/* RoCE v2 derives the UDP source port from this, which spreads paths over a fabric. */
 	attr.ah_attr.grh.flow_label = (path->local.psn ^ path->remote.psn) & IB_GRH_FLOWLABEL_MASK;
-	err = ibv_modify_qp(path->qp, &attr,
+	err = ibv_modify_qp(qp, &attr,
 			    IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
 				    IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
 				    IBV_QP_MIN_RNR_TIMER);
@@ -167,9 +195,18 @@ int shunt_verbs_start_path(struct verbs_path *path)
 		return -err;
 	attr.qp_state = IBV_QPS_RTS;
 	choose_patience(rail, &attr);
-	return -ibv_modify_qp(path->qp, &attr,
+	if (soft && qp == path->qp)
+		attr.retry_cnt = SOFT_RETRY_FOREVER;
+	return -ibv_modify_qp(qp, &attr,
 			      IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC |
 				      IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_TIMEOUT);
+}
+
+int shunt_verbs_start_path(struct verbs_path *path)
+{
+	int err = start_pair(path, path->qp, path->remote.qpn);
+
+	return err || !path->witness ? err : start_pair(path, path->witness, path->remote_witness);
 }
 
 /* In the error state a queue pair touches no memory, and hands back all its requests. */
@@ -177,8 +214,11 @@ void shunt_verbs_stop_path(struct verbs_path *path)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
 
-	if (path->state < PATH_SUSPECT)
+	if (path->state < PATH_SUSPECT) {
 		ibv_modify_qp(path->qp, &attr, IBV_QP_STATE);
+		if (path->witness)
+			ibv_modify_qp(path->witness, &attr, IBV_QP_STATE);
+	}
 	shunt_verbs_abandon(path);
 }
 
@@ -193,6 +233,8 @@ void shunt_verbs_destroy_path(struct verbs_path *path)
 	list_remove(&path->link);
 	rail->completions_max -= completions_per_path(rail);
 	ibv_destroy_qp(path->qp);
+	if (path->witness)
+		ibv_destroy_qp(path->witness);
 	shunt_verbs_unmap(&path->memory);
 	free(path);
 }

@@ -82,20 +82,23 @@ static void handle(struct verbs_rail *rail, const struct ibv_wc *completion)
 {
 	enum verbs_work work = work_of(completion);
 	uint64_t number = completion->wr_id >> WORK_BITS;
-	struct verbs_path *path = rail->buckets[completion->qp_num % PATH_BUCKETS];
+	uint32_t qpn = work == WORK_WITNESS ? (uint32_t)number : completion->qp_num;
+	struct verbs_path *path = rail->buckets[qpn % PATH_BUCKETS];
 	bool good = completion->status == IBV_WC_SUCCESS;
 
 	if (unlikely(work == WORK_DATAGRAM_IN || work == WORK_DATAGRAM_OUT)) {
 		shunt_verbs_datagram_done(rail, completion);
 		return;
 	}
-	while (path && path->local.qpn != completion->qp_num)
+	while (path && path->local.qpn != qpn)
 		path = path->next_in_bucket;
 	if (unlikely(!path))
 		return;
 	if (work != WORK_RECEIVE) {
 		if (unlikely(!good))
 			handle_error(path, completion->status);
+		else if (work == WORK_WITNESS)
+			path->witness_busy = false;
 		else if (path->state == PATH_READY)
 			shunt_verbs_sent(path, work, number);
 		return;

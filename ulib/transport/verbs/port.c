@@ -10,6 +10,7 @@
 
 #define FULL_MEMBER 0x8000U
 #define READS_MAX 16
+#define SOFT_ROCE_VENDOR 0xffffff
 /* As many as one query can return. */
 #define GIDS_MAX (UINT16_MAX / sizeof(struct ibv_gid_entry))
 
@@ -73,7 +74,7 @@ struct ibv_ah_attr shunt_verbs_route(const struct verbs_rail *rail, const struct
 		.grh.traffic_class = (uint8_t)rail->host->settings->traffic_class,
 		.dlid = to->lid,
 		.sl = (uint8_t)rail->host->settings->service_level,
-		.is_global = rail->port.address.global || to->global,
+		.is_global = (rail->port.address.needs | to->needs) & NEEDS_ROUTE_HEADER,
 		.port_num = rail->port.number,
 	};
 
@@ -173,8 +174,8 @@ static bool examine(struct survey *survey, struct ibv_context *context, struct v
 	}
 	port->address.lid = attr.lid;
 	port->address.mtu = attr.active_mtu;
-	port->address.global =
-		attr.link_layer == IBV_LINK_LAYER_ETHERNET || attr.flags & IBV_QPF_GRH_REQUIRED;
+	if (attr.link_layer == IBV_LINK_LAYER_ETHERNET || attr.flags & IBV_QPF_GRH_REQUIRED)
+		port->address.needs |= NEEDS_ROUTE_HEADER;
 	port->bytes_per_us = bytes_per_us(&attr);
 	port->message_max = attr.max_msg_sz;
 	return true;
@@ -212,6 +213,7 @@ static void survey_ports(struct survey *survey, struct ibv_context *context,
 			.device = context->device,
 			.number = (uint8_t)number,
 			.address.reads = (uint8_t)MIN(limits->max_qp_rd_atom, READS_MAX),
+			.address.needs = limits->vendor_id == SOFT_ROCE_VENDOR ? NEEDS_WITNESS : 0,
 		};
 
 		snprintf(port.name, sizeof(port.name), "%.58s:%u", ibv_get_device_name(port.device),

@@ -176,9 +176,6 @@ static void initialize(struct verbs_rail *rail, struct shunt_host *host,
 	rail->due = UINT64_MAX;
 	/* With its other segments, a request then fills four cache lines of a ConnectX queue. */
 	rail->inline_max = 220;
-	rail->short_request.sg_list = rail->short_parts;
-	rail->short_request.opcode = IBV_WR_SEND;
-	rail->short_parts[0].length = sizeof(struct shunt_header);
 	list_init(&rail->free_buffers);
 	list_init(&rail->holding);
 	list_init(&rail->paths);

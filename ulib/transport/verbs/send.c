@@ -16,36 +16,67 @@
 /* Leaves room for packets beside long transfers. */
 #define PIECES_MAX (SEND_DEPTH / 2)
 
-static always_inline int ring(struct verbs_path *path, struct ibv_send_wr *chain, uint32_t count)
+static unsigned int due_signal(uint64_t number)
+{
+	return number % SIGNAL_EVERY ? 0 : IBV_SEND_SIGNALED;
+}
+
+/* Follows every change to the queue, so that the next short packet meets a single test. */
+static always_inline void prepare_short(struct verbs_path *path)
+{
+	bool open =
+		path->room && !path->held_count && path->inline_max > sizeof(struct shunt_header);
+
+	path->short_max = open ? path->inline_max - sizeof(struct shunt_header) : 0;
+	path->short_request.wr_id = work_id(WORK_SEND, path->posted + 1);
+	path->short_request.send_flags = IBV_SEND_INLINE | due_signal(path->posted + 1);
+}
+
+void shunt_verbs_allow_sends(struct verbs_path *path)
+{
+	path->short_parts[0].length = sizeof(struct shunt_header);
+	path->short_request.sg_list = path->short_parts;
+	path->short_request.num_sge = 2;
+	path->short_request.opcode = IBV_WR_SEND;
+	path->room = SEND_DEPTH;
+	prepare_short(path);
+}
+
+/* Accounts for a call that posted `count` requests and returned `err`. */
+static always_inline int rung(struct verbs_path *path, uint32_t count, int err)
 {
 	struct shunt_stats *stats = rail_of(path)->stats;
-	struct ibv_send_wr *bad;
-	int err;
 
 	stats->work_requests += count;
 	stats->doorbells++;
-	err = ibv_post_send(path->qp, chain, &bad);
+	prepare_short(path);
 	if (likely(!err))
 		return 0;
 	shunt_verbs_fail(path, SHUNT_BREAK_UNREACHABLE, "cannot post a request: %s", strerror(err));
 	return -EAGAIN;
 }
 
-static always_inline int ring_one(struct verbs_path *path, struct ibv_send_wr *request,
-				  enum verbs_work work, unsigned int flags)
+static always_inline int post_next(struct verbs_path *path, struct ibv_send_wr *request)
 {
-	uint64_t number = ++path->posted;
+	struct ibv_send_wr *bad;
+	int err = ibv_post_send(path->qp, request, &bad);
 
+	path->posted++;
 	path->room--;
-	request->wr_id = work_id(work, number);
-	request->send_flags = number % SIGNAL_EVERY ? flags : flags | IBV_SEND_SIGNALED;
-	return ring(path, request, 1);
+	return rung(path, 1, err);
+}
+
+static int post_one(struct verbs_path *path, struct ibv_send_wr *request, enum verbs_work work)
+{
+	request->wr_id = work_id(work, path->posted + 1);
+	request->send_flags |= due_signal(path->posted + 1);
+	return post_next(path, request);
 }
 
 static void post_held(struct verbs_path *path)
 {
 	uint32_t key = rail_of(path)->memory.mr->lkey;
-	struct ibv_send_wr chain[CHAIN_MAX];
+	struct ibv_send_wr chain[CHAIN_MAX], *bad;
 	struct ibv_sge parts[CHAIN_MAX];
 	uint32_t count = path->held_count;
 
@@ -69,7 +100,7 @@ static void post_held(struct verbs_path *path)
 	}
 	path->held_count = 0;
 	list_remove(&path->holding_link);
-	ring(path, chain, count);
+	rung(path, count, ibv_post_send(path->qp, chain, &bad));
 }
 
 void shunt_verbs_flush(struct shunt_rail *base)
@@ -99,12 +130,13 @@ static struct verbs_buffer *hold_buffer(struct verbs_path *path)
 	path->room--;
 	if (!path->held_count++)
 		list_append(&rail->holding, &path->holding_link);
+	path->short_max = 0;
 	buffer->len = 0;
 	return buffer;
 }
 
-static noinline int send_buffered(struct verbs_path *path, const struct shunt_header *header,
-				  const void *payload, unsigned int flags)
+static int send_buffered(struct verbs_path *path, const struct shunt_header *header,
+			 const void *payload, unsigned int flags)
 {
 	struct verbs_buffer *buffer = container_of(path->held.prev, struct verbs_buffer, link);
 	uint32_t len = sizeof(*header) + header->len;
@@ -126,21 +158,31 @@ static noinline int send_buffered(struct verbs_path *path, const struct shunt_he
 	return 0;
 }
 
+static noinline int send_other(struct verbs_path *path, const struct shunt_header *header,
+			       const void *payload, unsigned int flags)
+{
+	struct ibv_send_wr request;
+
+	if (header->len || flags & SHUNT_SEND_MORE || !path->short_max)
+		return send_buffered(path, header, payload, flags);
+	path->short_parts[0].addr = (uintptr_t)header;
+	request = path->short_request;
+	request.num_sge = 1;
+	return post_next(path, &request);
+}
+
 int shunt_verbs_send(struct shunt_path *base, const struct shunt_header *header,
 		     const void *payload, unsigned int flags)
 {
 	struct verbs_path *path = verbs_path(base);
-	struct verbs_rail *rail = rail_of(path);
 
-	if ((flags & SHUNT_SEND_MORE) | path->held_count || !path->room ||
-	    sizeof(*header) + header->len > path->inline_max)
-		return send_buffered(path, header, payload, flags);
-	rail->short_parts[0].addr = (uintptr_t)header;
-	rail->short_parts[1].addr = (uintptr_t)payload;
-	rail->short_parts[1].length = header->len;
-	/* To some NICs a part of length 0 means 2 GiB. */
-	rail->short_request.num_sge = header->len ? 2 : 1;
-	return ring_one(path, &rail->short_request, WORK_SEND, IBV_SEND_INLINE);
+	/* An empty payload fails this test too: to some NICs a part of length 0 means 2 GiB. */
+	if (flags & SHUNT_SEND_MORE || header->len - 1 >= path->short_max)
+		return send_other(path, header, payload, flags);
+	path->short_parts[0].addr = (uintptr_t)header;
+	path->short_parts[1].addr = (uintptr_t)payload;
+	path->short_parts[1].length = header->len;
+	return post_next(path, &path->short_request);
 }
 
 static void post_piece(struct verbs_path *path, struct shunt_transfer *transfer)
@@ -163,8 +205,8 @@ static void post_piece(struct verbs_path *path, struct shunt_transfer *transfer)
 		list_append(&path->transferring, &transfer->link);
 	}
 	path->pieces++;
-	ring_one(path, &request, last ? WORK_LAST_PIECE : WORK_PIECE,
-		 IBV_SEND_SIGNALED | (fits_inline ? IBV_SEND_INLINE : 0));
+	request.send_flags = IBV_SEND_SIGNALED | (fits_inline ? IBV_SEND_INLINE : 0);
+	post_one(path, &request, last ? WORK_LAST_PIECE : WORK_PIECE);
 }
 
 static void post_transfers(struct verbs_path *path)
@@ -185,10 +227,16 @@ void shunt_verbs_transfer(struct shunt_path *base, struct shunt_transfer *transf
 /* An empty write needs no key and no buffer: the peer's NIC answers it alone. */
 void shunt_verbs_probe(struct verbs_path *path)
 {
-	struct ibv_send_wr request = { .opcode = IBV_WR_RDMA_WRITE };
+	struct ibv_send_wr request = { .opcode = IBV_WR_RDMA_WRITE }, *bad;
 
-	if (path->room)
-		ring_one(path, &request, WORK_SEND, 0);
+	if (!path->witness && path->room) {
+		post_one(path, &request, WORK_SEND);
+	} else if (path->witness && !path->witness_busy) {
+		path->witness_busy = true;
+		request.wr_id = work_id(WORK_WITNESS, path->local.qpn);
+		request.send_flags = IBV_SEND_SIGNALED;
+		rung(path, 1, ibv_post_send(path->witness, &request, &bad));
+	}
 }
 
 static void free_buffers(struct verbs_path *path, struct list *list, uint64_t through)
@@ -217,6 +265,7 @@ void shunt_verbs_sent(struct verbs_path *path, enum verbs_work work, uint64_t nu
 		done = list_first(&path->transferring, struct shunt_transfer, link);
 		list_remove(&done->link);
 	}
+	prepare_short(path);
 	post_transfers(path);
 	if (done)
 		rail_of(path)->host->ops->transferred(&path->base, done);
@@ -231,4 +280,5 @@ void shunt_verbs_abandon(struct verbs_path *path)
 	list_init(&path->transferring);
 	path->held_count = 0;
 	path->room = 0;
+	path->short_max = 0;
 }

@@ -28,6 +28,8 @@ enum verbs_work {
 	WORK_RECEIVE,
 	WORK_DATAGRAM_IN,
 	WORK_DATAGRAM_OUT,
+	/* Above them, the number of the path's own queue pair. */
+	WORK_WITNESS,
 	/* Above them, how many requests the path has posted, this one included. */
 	WORK_SEND,
 	WORK_PIECE,
@@ -58,9 +60,16 @@ struct verbs_address {
 	uint8_t mtu;
 	/* How many reads a queue pair serves at once. */
 	uint8_t reads;
-	/* Whether packets need a global route header. */
-	uint8_t global;
+	uint8_t needs;
 };
+
+#define NEEDS_ROUTE_HEADER 1U
+/*
+ * Soft-RoCE does not renew its retries when the receiver says "not ready", so it
+ * can give up on a paused peer. There a path retries for ever, and has a second
+ * queue pair, the witness, which carries only probes and decides about death.
+ */
+#define NEEDS_WITNESS 2U
 
 /* One end of a path. Numbers are reused, so the random first sequence number is part of it. */
 struct verbs_end {
@@ -78,6 +87,7 @@ struct verbs_message {
 	struct verbs_end from;
 	struct verbs_end to;
 	struct verbs_address sender;
+	uint32_t witness;
 	uint8_t proof[SHUNT_PROOF_LEN];
 };
 
@@ -127,9 +137,6 @@ struct verbs_rail {
 	struct ibv_cq *cq;
 	/* NULL if the device has none. */
 	struct ibv_srq *srq;
-	/* A header and its payload, sent inline; filled in but for what varies. */
-	struct ibv_send_wr short_request;
-	struct ibv_sge short_parts[2];
 
 	/* The send buffers, then the shared receive buffers. */
 	struct verbs_memory memory;
@@ -191,6 +198,10 @@ struct verbs_path {
 	uint32_t held_count;
 	uint64_t posted;
 	uint64_t completed;
+	/* The longest payload that can go inline now, and the request for it, made ready ahead. */
+	uint32_t short_max;
+	struct ibv_sge short_parts[2];
+	struct ibv_send_wr short_request;
 	struct list held;
 	struct list holding_link;
 	struct list in_flight;
@@ -209,8 +220,11 @@ struct verbs_path {
 	uint64_t due;
 	/* Datagrams sent in this state. */
 	unsigned int tries;
-	/* `posted` at the last tick. */
+	/* `completed` at the last tick. */
 	uint64_t probed;
+	struct ibv_qp *witness;
+	uint32_t remote_witness;
+	bool witness_busy;
 	/* Whether the core has been told `ready`. */
 	bool announced;
 	/* Whether the other end is known to be gone, and so needs no notice of a close. */
@@ -253,12 +267,14 @@ void shunt_verbs_unpin(struct shunt_rail *base, struct shunt_key *key);
 void shunt_verbs_guard_forks(void);
 
 /* pair.c. The first sets the error text; the second yields -errno. */
-int shunt_verbs_create_path(struct verbs_rail *rail, struct verbs_path **created);
+int shunt_verbs_create_path(struct verbs_rail *rail, const struct verbs_address *address,
+			    struct verbs_path **created);
 int shunt_verbs_start_path(struct verbs_path *path);
 void shunt_verbs_stop_path(struct verbs_path *path);
 void shunt_verbs_destroy_path(struct verbs_path *path);
 
 /* send.c */
+void shunt_verbs_allow_sends(struct verbs_path *path);
 int shunt_verbs_send(struct shunt_path *base, const struct shunt_header *header,
 		     const void *payload, unsigned int flags);
 void shunt_verbs_flush(struct shunt_rail *base);
