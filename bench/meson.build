@@ -13,3 +13,10 @@ endforeach
 
 executable('footprint', 'footprint.c', dependencies: [bench_dep, shunt_dep])
 executable('cache', 'cache.c', dependencies: internals_dep)
+
+# For p2p-verbs, which builds them. The tests run the same counts.
+shared_module('verbs-marker', 'verbs-marker.c', dependencies: ibverbs,
+  link_args: '-Wl,--no-as-needed', build_by_default: false)
+verbs_counts = executable('verbs-counts', '../tests/verbs/counts.c',
+  '../tests/conformance/harness.c', '../tests/conformance/job.c', '../tests/conformance/data.c',
+  include_directories: internal_include, dependencies: shunt_dep, build_by_default: false)

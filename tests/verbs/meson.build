@@ -9,3 +9,11 @@ test('verbs-port',
 verbs_rail_test = executable('verbs-rail', 'rail.c', 'side.c', 'quirks.c', verbs_sources,
   dependencies: verbs_test_dependencies)
 test('verbs-rail', vm_run, args: [verbs_rail_test], suite: 'vm', timeout: 300, is_parallel: false)
+
+verbs_quirks = shared_module('verbs-quirks', 'quirks.c',
+  include_directories: internal_include, dependencies: [ibverbs, threads],
+  link_args: '-Wl,--no-as-needed')
+test('verbs-jobs', vm_run,
+  args: ['--timeout', '600', files('jobs'), shunt_command, conformance, verbs_counts,
+    example_solver, verbs_quirks],
+  suite: 'vm', timeout: 660, is_parallel: false)
