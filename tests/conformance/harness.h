@@ -111,7 +111,7 @@ void test_verify_guard(const char *file, int line, const void *buf, size_t len);
 
 /* 0, then each power of two up to `largest`, with the sizes just below and above it. */
 #define for_each_size(len, largest) \
-	for (size_t len = 0; len <= (largest) + 1; len = test_next_size(len))
+	for (size_t len = 0; (len) <= (largest) + 1; (len) = test_next_size(len))
 size_t test_next_size(size_t len);
 
 enum memory_kind {

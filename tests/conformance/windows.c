@@ -232,8 +232,9 @@ static void data_first(struct job *job, struct exposed *exposed)
 	size_t half = exposed->memory.len / 2;
 	struct memory out = test_memory(job, MEMORY_REGISTERED, 2 * half);
 
-	for (uint64_t round = 1; round <= test_scaled(20) + 2; round++) {
-		size_t earlier = half >> round % 4 * 3, own = half >> round % 5 * 5;
+	/* Each of three lengths with each. The longest is more than a socket takes at once. */
+	for (uint64_t round = 1; round <= 9; round++) {
+		size_t earlier = half >> round % 3 * 8, own = half >> round / 3 % 3 * 10;
 		struct shunt_req *reqs[2];
 		unsigned int slot;
 		uint64_t value;
@@ -256,7 +257,7 @@ static void data_first(struct job *job, struct exposed *exposed)
 
 TEST(window_data_before_notification, 1)
 {
-	on_each_memory(job, MIB, 2, data_first);
+	on_each_memory(job, test_scaled(24 * MIB), 2, data_first);
 }
 
 #define BLOCK_LEN (128 * KIB)
