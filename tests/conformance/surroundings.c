@@ -21,7 +21,9 @@ TEST_JOB(confined)
 	}
 	CHECK(!mount(NULL, "/", "none", MS_REC | MS_PRIVATE, NULL));
 	CHECK(!mount("none", "/dev/shm", "tmpfs", MS_RDONLY, "size=4k") || errno == ENOENT);
-	CHECK(!setgid(NOBODY) && !setuid(NOBODY) && !prctl(PR_SET_DUMPABLE, 0));
+	/* An ordinary user's namespace has no other user, and no real privilege to lose. */
+	CHECK((!setgid(NOBODY) && !setuid(NOBODY)) || errno == EINVAL);
+	CHECK(!prctl(PR_SET_DUMPABLE, 0));
 	test_job_open(job, NULL);
 	for (int round = 0; round < 3; round++)
 		test_mix(job, test_scaled(1000), 1);
