@@ -43,7 +43,7 @@ static bool matches(struct shunt_envelope wanted, uint64_t ignore, struct shunt_
 static noinline int rehash(struct shunt_matcher *matcher, unsigned int bits)
 {
 	struct shunt_bucket *old = matcher->buckets;
-	struct shunt_bucket *buckets = calloc((size_t)1 << bits, sizeof(*buckets));
+	struct shunt_bucket *buckets = reallocarray(NULL, (size_t)1 << bits, sizeof(*buckets));
 	size_t old_count = old ? (size_t)1 << matcher->bucket_bits : 0;
 
 	if (!buckets)
