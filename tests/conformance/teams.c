@@ -132,6 +132,19 @@ TEST(team_hundreds_are_isolated, 1)
 	free(reqs);
 }
 
+/* Ranks free two teams one rank after another, and in opposite orders. */
+TEST(team_free_waits_for_nobody, 2)
+{
+	struct shunt_team *teams[2] = { test_team(job), test_team(job) };
+
+	if (job->rank)
+		OK(shunt_recv(job->world, NULL, 0, job->previous, 0, 0, NULL, NULL));
+	OK(shunt_team_free(teams[job->rank % 2]));
+	OK(shunt_team_free(teams[1 - job->rank % 2]));
+	if (job->next)
+		OK(shunt_send(job->world, NULL, 0, job->next, 0, NULL));
+}
+
 TEST(team_freed_with_messages_unreceived, 1)
 {
 	uint64_t held = test_stat(job, "unexpected_bytes");

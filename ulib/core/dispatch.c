@@ -27,6 +27,7 @@ static const struct {
 	[SHUNT_PACKET_COMPARE_SWAP] = { shunt_on_atomic, 2 * sizeof(uint64_t) },
 	[SHUNT_PACKET_FLUSH] = { shunt_on_flush, 0 },
 	[SHUNT_PACKET_NOTICE] = { shunt_on_notice, ANY_LEN },
+	[SHUNT_PACKET_DEPARTURE] = { shunt_on_departure, 0 },
 	[SHUNT_PACKET_DEATH] = { shunt_on_death, 0 },
 	[SHUNT_PACKET_BYE] = { shunt_on_bye, 0 },
 };

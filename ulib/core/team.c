@@ -198,11 +198,52 @@ int shunt_team_create(struct shunt_team *parent, const int *ranks, int count, ui
 		       ?: shunt_leave(parent->ctx, split(circle, 0, circle.self, team));
 }
 
+static void tell_departure(struct shunt_team *team)
+{
+	int rank = (team->rank + team->size - (1 << team->round)) % team->size;
+	struct shunt_header header = { .type = SHUNT_PACKET_DEPARTURE,
+				       .id = team->members[rank].id,
+				       .rank = team->round };
+	struct shunt_peer *peer = shunt_team_peer(team, rank);
+
+	if (peer)
+		shunt_post(peer, header, NULL, 0);
+}
+
+/*
+ * A freed team lingers until every member has freed it, since they may still read
+ * its memory. A dissemination barrier, which packets drive, finds that moment.
+ */
+static void start_round(struct shunt_team *team)
+{
+	for (; !team->dead && 1 << team->round < team->size; team->round++) {
+		tell_departure(team);
+		if (!(team->rounds_heard & 1U << team->round))
+			return;
+	}
+	shunt_match_purge(team);
+	destroy(team, !team->dead);
+}
+
+void shunt_on_departure(struct shunt_peer *peer, const struct shunt_header *header,
+			const void *payload)
+{
+	list_for_each(team, &peer->ctx->teams, struct shunt_team, entry) {
+		if (team->id != header->id || header->rank >= 32 || peer->ctx->closing)
+			continue;
+		team->rounds_heard |= 1U << header->rank;
+		if (team->leaving && team->round == header->rank) {
+			team->round++;
+			start_round(team);
+		}
+		return;
+	}
+}
+
 int shunt_team_free(struct shunt_team *team)
 {
 	int ret = shunt_team_enter(team, 0, false);
 	struct shunt *ctx;
-	bool quiet;
 
 	if (ret)
 		return ret;
@@ -216,9 +257,8 @@ int shunt_team_free(struct shunt_team *team)
 			shunt_fail(-EBUSY, "the team has %u unfinished requests, windows or plans",
 				   team->users));
 	team->leaving = true;
-	quiet = !shunt_exchange(shunt_whole_team(team), NULL, 0, NULL);
 	shunt_match_purge(team);
-	destroy(team, quiet);
+	start_round(team);
 	return shunt_leave(ctx, 0);
 }
 

@@ -45,8 +45,10 @@ struct shunt_team {
 	const struct shunt_team_hooks *hooks;
 	/* Unfinished requests, windows and plans. */
 	unsigned int users;
-	/* Inside shunt_team_free(). */
+	/* Freed here, and waiting in this round of the barrier that tells when all have freed it. */
 	bool leaving;
+	uint32_t round;
+	uint32_t rounds_heard;
 
 	/*
 	 * The layout, the same on every member. Hosts are numbered in order of
@@ -109,6 +111,8 @@ static inline bool shunt_team_is_leaving(const struct shunt_team *team)
 void shunt_team_notice(struct shunt_team *team, int rank, const void *payload, size_t len);
 void shunt_on_notice(struct shunt_peer *peer, const struct shunt_header *header,
 		     const void *payload);
+void shunt_on_departure(struct shunt_peer *peer, const struct shunt_header *header,
+			const void *payload);
 
 /* Look for dead members. */
 void shunt_team_sweep(struct shunt_team *team);

@@ -46,6 +46,8 @@ enum shunt_packet_type {
 	SHUNT_PACKET_FLUSH,
 	/* team, sender's rank in it, -; for the team's collectives */
 	SHUNT_PACKET_NOTICE,
+	/* team, a round of the barrier among those that have freed it, - */
+	SHUNT_PACKET_DEPARTURE,
 	/* -, a rank of the job that has died, - */
 	SHUNT_PACKET_DEATH,
 	/* The sender has finalized. */
@@ -81,7 +83,7 @@ struct shunt_extent {
 enum shunt_lane {
 	SHUNT_LANE_USER,
 	SHUNT_LANE_COLLECTIVE,
-	/* The making and freeing of teams and windows. */
+	/* The making of teams and windows, and the freeing of windows. */
 	SHUNT_LANE_SERVICE,
 };
 

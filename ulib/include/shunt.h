@@ -84,7 +84,7 @@ int shunt_team_split(struct shunt_team *team, int color, int key, struct shunt_t
  */
 int shunt_team_create(struct shunt_team *parent, const int *ranks, int count, uint32_t tag,
 		      struct shunt_team **team);
-/* Collective. -EBUSY while it has unfinished requests, windows or plans. */
+/* Every member calls it, and none waits. -EBUSY while it has requests, windows or plans. */
 int shunt_team_free(struct shunt_team *team);
 /* Returns how many members are known to be dead, and stores up to `room` ranks. */
 int shunt_team_dead(struct shunt_team *team, int *ranks, int room);
