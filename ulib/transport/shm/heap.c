@@ -163,10 +163,10 @@ int shunt_heap_alloc(struct shunt_heap *heap, size_t len, void **buf)
 	return 0;
 }
 
-static int release_pages(struct shunt_heap *heap, void *buf, size_t len)
+/* An MPI's registration cache watches madvise(), but would miss a hole punched by fallocate(). */
+static int release_pages(void *buf, size_t len)
 {
-	return fallocate(heap->view.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-			 (off_t)shunt_heap_offset(heap, buf, len), (off_t)len);
+	return madvise(buf, len, MADV_REMOVE);
 }
 
 int shunt_heap_zalloc(struct shunt_heap *heap, size_t len, void **buf)
@@ -175,7 +175,7 @@ int shunt_heap_zalloc(struct shunt_heap *heap, size_t len, void **buf)
 	int ret = shunt_heap_alloc(heap, len, buf);
 
 	/* Only a block that had another owner can hold anything. */
-	if (!ret && heap->used == used && (len < RELEASE_MIN || release_pages(heap, *buf, len)))
+	if (!ret && heap->used == used && (len < RELEASE_MIN || release_pages(*buf, len)))
 		memset(*buf, 0, len);
 	return ret;
 }
@@ -186,7 +186,7 @@ void shunt_heap_free(struct shunt_heap *heap, void *buf, size_t len)
 	struct shunt_spare *spare = malloc(sizeof(*spare));
 
 	if (len >= RELEASE_MIN)
-		release_pages(heap, buf, len);
+		release_pages(buf, len);
 	if (spare) {
 		*spare = (struct shunt_spare){ *list, buf };
 		*list = spare;
