@@ -52,6 +52,16 @@ foreach name, plugin : plugins
     include_directories: internal_include, gnu_symbol_visibility: 'hidden', install: true)
 endforeach
 
+# So are the MPI libraries, each if its MPI's header is there. They link to no MPI.
+subdir('ulib/compat/mpi')
+mpi_libraries = {}
+foreach name, host : mpi_hosts
+  mpi_libraries += {name: shared_library('shunt-mpi-' + name, mpi_sources,
+    include_directories: internal_include,
+    dependencies: [shunt_dep, host.partial_dependency(compile_args: true)],
+    kwargs: mpi_options)}
+endforeach
+
 subdir('tools')
 subdir('Documentation/examples')
 subdir('bench')
