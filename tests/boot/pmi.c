@@ -168,12 +168,13 @@ static void fail_to_meet(void)
 	boot->ops->close(boot);
 }
 
-static void failed_start_is_not_signed_off(void **state)
+static void failed_start_aborts_the_job(void **state)
 {
 	start(fail_to_meet);
 	greet();
 	expect("cmd=put kvsname=7.0 key=shunt-1-5-0 value=.\n", PUT_DONE);
 	expect("cmd=barrier_in\n", "cmd=barrier_out rc=-1 msg=rank_2_is_gone\n");
+	expect("cmd=abort exitcode=1\n", "");
 	finish(false);
 }
 
@@ -252,7 +253,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(work_does_not_grow_with_the_job),
 		cmocka_unit_test(older_context_fetches_during_a_barrier),
-		cmocka_unit_test(failed_start_is_not_signed_off),
+		cmocka_unit_test(failed_start_aborts_the_job),
 		cmocka_unit_test(neither_a_child_nor_an_open_context_signs_off),
 		cmocka_unit_test(bad_replies),
 		cmocka_unit_test(keys_too_short),

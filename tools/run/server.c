@@ -183,7 +183,9 @@ static int answer(struct shunt_server *server, struct client *client,
 		client->in_barrier = true;
 		settle_barrier(server);
 	} else if (!strcmp(command, "init")) {
-		reply(server, client, "cmd=response_to_init rc=%d pmi_version=1 pmi_subversion=1\n",
+		reply(server, client,
+		      "cmd=response_to_init rc=%d pmi_version=1 pmi_subversion=1 " SHUNT_PMI_FAILS_BARRIERS
+		      "=1\n",
 		      strcmp(shunt_pmi_field(line, "pmi_version"), "1") ? -1 : 0);
 	} else if (!strcmp(command, "get_maxes")) {
 		reply(server, client, "cmd=maxes rc=0 kvsname_max=%d keylen_max=%d vallen_max=%d\n",

@@ -82,12 +82,26 @@ static int export_number(const char *name, int value)
 	return setenv(name, text, 1);
 }
 
+static int cannot_run(const char *program, int cause)
+{
+	bool here = !access(program, F_OK);
+
+	/* A directory in PATH that cannot be searched also gives EACCES. */
+	if (!strchr(program, '/') && (cause == ENOENT || cause == EACCES)) {
+		shunt_say("cannot run \"%s\": no such executable is in PATH%s%s", program,
+			  here ? "; write ./" : "", here ? program : "");
+		return SHUNT_EXIT_NOT_FOUND;
+	}
+	shunt_say("cannot run \"%s\": %s", program,
+		  cause == ENOENT && here
+			  ? "its interpreter is missing, or its #! line ends in CRLF"
+			  : strerror(cause));
+	return cause == ENOENT ? SHUNT_EXIT_NOT_FOUND : SHUNT_EXIT_CANNOT_RUN;
+}
+
 /* Returns only on failure, with an exit status. */
 static int become_rank(const struct shunt_launch *launch, int rank, int socket, pid_t supervisor)
 {
-	const char *program = launch->program[0];
-	int cause;
-
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != supervisor)
 		return SHUNT_EXIT_LAUNCHER;
 	if (launch->bind && bind_to_core(rank)) {
@@ -103,17 +117,8 @@ static int become_rank(const struct shunt_launch *launch, int rank, int socket, 
 		return SHUNT_EXIT_LAUNCHER;
 	}
 	sigprocmask(SIG_SETMASK, &launch->original_mask, NULL);
-	execvp(program, launch->program);
-	cause = errno;
-	if (cause != ENOENT || access(program, F_OK))
-		shunt_say("cannot run \"%s\": %s", program, strerror(cause));
-	else if (strchr(program, '/'))
-		shunt_say(
-			"cannot run \"%s\": its interpreter is missing, or its #! line ends in CRLF",
-			program);
-	else
-		shunt_say("cannot run \"%s\": it is not in PATH; write ./%s", program, program);
-	return cause == ENOENT ? SHUNT_EXIT_NOT_FOUND : SHUNT_EXIT_CANNOT_RUN;
+	execvp(launch->program[0], launch->program);
+	return cannot_run(launch->program[0], errno);
 }
 
 static int cannot_start(int rank)

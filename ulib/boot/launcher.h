@@ -18,7 +18,7 @@ struct shunt_launcher_use {
 	bool abandoned;
 };
 
-/* Whether to sign off at exit. Silence makes the launcher end the job. */
+/* Whether to sign off at exit. A launcher takes silence for a failure. */
 static inline bool shunt_launcher_done(const struct shunt_launcher_use *use)
 {
 	return !use->open && !use->abandoned;

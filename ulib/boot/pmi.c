@@ -34,6 +34,7 @@ static struct {
 	struct shunt_pmi_link link;
 	struct shunt_launcher_use use;
 	bool joined;
+	bool fails_barriers;
 	int rank;
 	int size;
 	int value_room;
@@ -89,8 +90,10 @@ static int greet(void)
 
 	err = shunt_pmi_call(link, "response_to_init", &reply,
 			     "cmd=init pmi_version=1 pmi_subversion=1\n");
-	if (!err)
-		err = shunt_pmi_call(link, "maxes", &reply, "cmd=get_maxes\n");
+	if (err)
+		return err;
+	launcher.fails_barriers = shunt_pmi_field(&reply, SHUNT_PMI_FAILS_BARRIERS)[0];
+	err = shunt_pmi_call(link, "maxes", &reply, "cmd=get_maxes\n");
 	if (err)
 		return err;
 	if (!shunt_parse_int(shunt_pmi_field(&reply, "keylen_max"), KEY_ROOM, INT_MAX, &key_room) ||
@@ -135,6 +138,10 @@ __attribute__((destructor)) static void leave(void)
 	if (launcher.joined && shunt_launcher_done(&launcher.use)) {
 		shunt_pmi_call(&launcher.link, "finalize_ack", &reply, "cmd=finalize\n");
 		launcher.joined = false;
+	} else if (launcher.use.abandoned && !launcher.fails_barriers) {
+		/* srun would leave the others in their barrier, and MPICH 5 sometimes does. */
+		fflush(NULL);
+		shunt_pmi_abort(&launcher.link);
 	}
 	pthread_mutex_unlock(&launcher.link.lock);
 }

@@ -9,6 +9,9 @@
 #define SHUNT_PMI_VALUE_MAX 1024
 #define SHUNT_PMI_LINE_MAX 2048
 
+/* In the greeting of `shunt run`, which itself fails a barrier that a rank has left. */
+#define SHUNT_PMI_FAILS_BARRIERS "shunt_fails_barriers"
+
 struct shunt_pmi_line {
 	/* Once split: a string for each field, and an empty one at the end. */
 	char text[SHUNT_PMI_LINE_MAX + 1];

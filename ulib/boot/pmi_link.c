@@ -15,6 +15,7 @@
 
 /* How soon the thread in a barrier notices that another has read its reply. */
 #define RECHECK_MS 100
+#define ABORT_DELAY_MS 100
 
 static bool wait_for(int fd, short events, int timeout_ms)
 {
@@ -135,4 +136,11 @@ int shunt_pmi_barrier(struct shunt_pmi_link *link)
 		}
 	}
 	return err ? err : check(&link->barrier_out, "barrier_out");
+}
+
+void shunt_pmi_abort(struct shunt_pmi_link *link)
+{
+	/* mpiexec drops output that it has yet to forward, and the cause is in that. */
+	usleep(ABORT_DELAY_MS * 1000);
+	send_line(link->fd, "cmd=abort exitcode=1\n");
 }

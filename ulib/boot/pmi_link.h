@@ -24,5 +24,7 @@ printf_like(4, 5) int shunt_pmi_call(struct shunt_pmi_link *link, const char *ex
  * contexts have served it, for which they fetch cards. One barrier at a time.
  */
 int shunt_pmi_barrier(struct shunt_pmi_link *link);
+/* Asks for the whole job to be ended, this process included. There is no reply. */
+void shunt_pmi_abort(struct shunt_pmi_link *link);
 
 #endif
