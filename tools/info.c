@@ -67,28 +67,35 @@ static const char *cell(const cJSON *row, const char *column)
 	return cJSON_GetStringValue(cJSON_GetObjectItem(row, column));
 }
 
-/* Devices come in order of preference. */
+static bool reaches(const cJSON *device, bool remote)
+{
+	const char *transport = cell(device, "transport");
+	bool local = !strcmp(transport, "shm") || !strcmp(cell(device, "device"), "lo");
+
+	return !strcmp(cell(device, "state"), "used") && strcmp(transport, "module") != 0 &&
+	       !(remote && local);
+}
+
+/* Transports come in order of preference, and one with several devices chooses for each peer. */
 static void add_path(struct table *paths, const cJSON *devices, bool remote)
 {
-	struct shunt_fact path = { remote ? "on another host" : "on this host", "none", "",
+	struct shunt_fact path = { remote ? "on another host" : "on this host", "none", NULL,
 				   "no device in use reaches it" };
-	const cJSON *row;
-	char why[512];
+	char names[512] = "";
 
-	cJSON_ArrayForEach(row, devices)
-	{
-		bool local = !strcmp(cell(row, "transport"), "shm") ||
-			     !strcmp(cell(row, "device"), "lo");
+	for (const cJSON *row = devices->child; row; row = row->next) {
+		bool first = !names[0];
 
-		if (strcmp(cell(row, "state"), "used") != 0 || (remote && local) ||
-		    !strcmp(cell(row, "transport"), "module"))
+		if (!reaches(row, remote) ||
+		    (!first && strcmp(cell(row, "transport"), path.value) != 0))
 			continue;
-		snprintf(why, sizeof(why), "the first suitable device (%s)", cell(row, "why"));
+		shunt_append(names, sizeof(names), "%s%s", first ? "" : ",", cell(row, "device"));
 		path.value = cell(row, "transport");
-		path.origin = cell(row, "device");
-		path.detail = why;
-		break;
+		path.detail =
+			first ? "the best transport in use that reaches it"
+			      : "the best transport in use that reaches it; the device is chosen for each peer";
 	}
+	path.origin = names;
 	add_row(&path, paths);
 }
 
