@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/plugin.h"
 #include "verbs.h"
@@ -140,6 +141,11 @@ static void lacks(struct survey *survey, const struct verbs_port *port, const ch
 {
 	struct shunt_host *host = survey->host;
 
+	if (errno == EMFILE) {
+		host->ops->note_device(host, port->name, false, "cannot read its %s: %s", what,
+				       strerror(errno));
+		return;
+	}
 	if (wanted == SHUNT_AUTO) {
 		host->ops->note_device(host, port->name, false, "it has no %s", what);
 		return;
@@ -164,6 +170,7 @@ static bool examine(struct survey *survey, struct ibv_context *context, struct v
 		host->ops->note_device(host, port->name, false, "the port is not active");
 		return false;
 	}
+	errno = 0;
 	if (!choose_gid(context, port, settings->gid_index)) {
 		lacks(survey, port, "GID", "gid_index", settings->gid_index);
 		return false;
@@ -274,6 +281,14 @@ static int open_transport(struct shunt_host *host)
 	struct survey survey = { .host = host };
 	int err;
 
+	/* libibverbs passes over a device that it cannot examine without a word. */
+	if (!devices || !*devices)
+		host->ops->note_device(
+			host, "-", false, "%s",
+			access("/dev/infiniband", F_OK)
+				? "this host has no RDMA device"
+				: "libibverbs finds no device in /dev/infiniband: its provider "
+				  "(ibverbs-providers) may be missing, or ulimit -n too low");
 	if (!devices)
 		return 0;
 	for (struct ibv_device **device = devices; *device; device++)
