@@ -139,7 +139,8 @@ static void held_packets_share_a_doorbell(void **state)
 static void transfers_are_split_queued_and_ordered(void **state)
 {
 	static struct shunt_transfer transfers[202];
-	size_t big = verbs_rail(a->rail)->port.message_max + 4097, len = 2 * big + 20000;
+	size_t big = MIN(verbs_rail(a->rail)->port.message_max, 8 * MIB) + 4097;
+	size_t len = 2 * big + 20000;
 	struct region local = take_region(a, len, 'a'), remote = take_region(b, len, 'b');
 
 	join(1);
