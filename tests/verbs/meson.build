@@ -2,11 +2,11 @@
 verbs_test_dependencies = [internals_dep, cmocka, ibverbs]
 
 test('verbs-port',
-  executable('verbs-port', 'port.c', 'side.c', verbs_port_source,
+  executable('verbs-port', 'port.c', '../rail/side.c', verbs_port_source,
     dependencies: verbs_test_dependencies),
   suite: 'unit')
 
-verbs_rail_test = executable('verbs-rail', 'rail.c', 'side.c', 'quirks.c', verbs_sources,
+verbs_rail_test = executable('verbs-rail', 'rail.c', '../rail/side.c', 'quirks.c', verbs_sources,
   dependencies: verbs_test_dependencies)
 test('verbs-rail', vm_run, args: [verbs_rail_test], suite: 'vm', timeout: 300, is_parallel: false)
 

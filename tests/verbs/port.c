@@ -5,8 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "side.h"
+#include "tests/rail/side.h"
 #include "transport/verbs/verbs.h"
+
+const struct shunt_transport *const side_transport = &shunt_transport_verbs;
 
 #undef ibv_query_port
 

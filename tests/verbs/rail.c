@@ -6,8 +6,10 @@
 #include <unistd.h>
 
 #include "quirks.h"
-#include "side.h"
+#include "tests/rail/side.h"
 #include "transport/verbs/verbs.h"
+
+const struct shunt_transport *const side_transport = &shunt_transport_verbs;
 
 /* Longer than the NIC's retries and the questions after them. */
 #define LONG_PAUSE (1500 * MILLISECOND)
