@@ -1,6 +1,37 @@
 // SPDX-License-Identifier: MIT
-/* The checks of v-forms, and the reasons for refusing a call. */
+/* The checks of structures and v-forms, and the reasons for refusing a call. */
 #include "collectives/check.h"
+
+#define SRC_LISTED (SHUNT_KIND(SCATTERV) | SHUNT_KIND(ALLTOALLV))
+#define DST_LISTED (SHUNT_KIND(GATHERV) | SHUNT_KIND(ALLGATHERV) | SHUNT_KIND(ALLTOALLV))
+
+int shunt_read_collective(const struct shunt_collective *given, struct shunt_collective *args)
+{
+	enum shunt_kind kind;
+
+	if (!given)
+		return shunt_fail_null("the collective");
+	if (given->size != sizeof(*given))
+		return shunt_fail(
+			-EINVAL,
+			"the collective's size is %zu; set it to sizeof(struct shunt_collective), %zu",
+			given->size, sizeof(*given));
+	kind = given->kind;
+	if ((unsigned int)kind > SHUNT_EXSCAN)
+		return shunt_fail(-EINVAL, "%d is not a kind of collective", kind);
+	*args = *given;
+	if (!shunt_kind_in(kind, SHUNT_ROOTED))
+		args->root = 0;
+	if (kind == SHUNT_BARRIER)
+		*args = (struct shunt_collective){ .size = sizeof(*args) };
+	if (!shunt_kind_in(kind, SRC_LISTED))
+		args->src_lens = args->src_offsets = NULL;
+	if (!shunt_kind_in(kind, DST_LISTED))
+		args->dst_offsets = NULL;
+	if (!shunt_kind_in(kind, DST_LISTED | SHUNT_KIND(REDUCE_SCATTERV)))
+		args->dst_lens = NULL;
+	return 0;
+}
 
 int shunt_refuse_root(const struct shunt_team *team, int root)
 {

@@ -19,6 +19,8 @@ int shunt_check_operator(struct shunt *ctx, enum shunt_type type, enum shunt_op 
 			 struct shunt_reducer *reducer);
 
 /* check.c */
+/* Takes the fields that the kind has, and sets the arrays and root that it lacks to zero. */
+int shunt_read_collective(const struct shunt_collective *given, struct shunt_collective *args);
 int shunt_check_listed(const struct shunt_team *team, struct shunt_collective *args,
 		       size_t element);
 cold_failure int shunt_refuse_root(const struct shunt_team *team, int root);

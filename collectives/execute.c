@@ -97,7 +97,8 @@ static int wrong_length(struct shunt_runner *runner, const struct shunt_call *ca
 
 	return shunt_fail(
 		-EINVAL,
-		"mismatched collective calls: in call %ju on this team, %s, rank %d sends %zu bytes but rank %d expects %zu",
+		SHUNT_MISMATCH
+		"in call %ju on this team, %s, rank %d sends %zu bytes but rank %d expects %zu",
 		(uintmax_t)call->number, shunt_history_text(&runner->history, call->number, text),
 		flight->step->peer, flight->status.len, runner->team->rank, flight->step->len);
 }
@@ -288,6 +289,6 @@ bool shunt_execute_unmatched(const struct shunt_runner *runner)
 	const struct shunt_execution *run = &runner->execution;
 	const struct shunt_req *req = run->window[run->ended % SHUNT_WINDOW].req;
 
-	return run->staging || req->state == SHUNT_REQ_POSTED ||
+	return req->state == SHUNT_REQ_POSTED ||
 	       (req->kind == SHUNT_REQ_SEND && req->message.offered);
 }

@@ -40,6 +40,8 @@ struct shunt_model {
 	double crowding;
 	/* A long vector goes through all phases in segments of at least this length. */
 	size_t segment;
+	/* A pipeline cuts nothing shorter, since a rail would copy it. */
+	size_t piece;
 	/* Tests set these, to override the costs wherever the choice is free. */
 	struct {
 		const struct shunt_algorithm *algorithm;

@@ -83,6 +83,8 @@ const struct shunt_shape *shunt_history_find(const struct shunt_history *history
 uint64_t shunt_history_compare(const struct shunt_history *one, const struct shunt_history *other);
 
 #define SHUNT_CALL_TEXT_MAX 120
+/* Opens the text of every mismatch. */
+#define SHUNT_MISMATCH "mismatched collective calls: "
 
 /* As "reduce(count 4, f64, sum, root 1)". Returns `text`. */
 const char *shunt_history_text(const struct shunt_history *history, uint64_t call,

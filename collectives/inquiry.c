@@ -16,7 +16,7 @@
 /* How long a doomed call still waits: for an answer, or for what a dead member had sent. */
 #define LOOKS_OF_GRACE 6
 
-#define MISMATCH "mismatched collective calls: "
+#define LONG_AGO ", but much earlier calls differed"
 
 /* A last answer comes from a member that will make no more calls. */
 enum notice_type {
@@ -89,31 +89,46 @@ void shunt_inquiry_ask(struct shunt_runner *runner)
 	send_history(runner, shunt_execute_awaited(runner), QUESTION);
 }
 
-static void show_calls(struct shunt_runner *runner, uint64_t number, int rank, const char *theirs,
-		       const char *remark)
+static void blame(struct shunt_runner *runner, uint64_t number, int rank, const char *theirs,
+		  const char *remark)
 {
-	char our_text[SHUNT_CALL_TEXT_MAX];
+	char text[SHUNT_CALL_TEXT_MAX];
 
-	shunt_set_error(MISMATCH "call %ju on this team is %s on rank %d and %s on rank %d%s",
-			(uintmax_t)number, shunt_history_text(&runner->history, number, our_text),
+	shunt_set_error(SHUNT_MISMATCH "call %ju on this team is %s on rank %d and %s on rank %d%s",
+			(uintmax_t)number, shunt_history_text(&runner->history, number, text),
 			runner->team->rank, theirs, rank, remark);
 	shunt_runner_break(runner, number, -EINVAL);
+}
+
+static void show_calls(struct shunt_runner *runner, uint64_t number, int rank,
+		       const struct notice *notice, const char *remark)
+{
+	char text[SHUNT_CALL_TEXT_MAX];
+
+	blame(runner, number, rank, shunt_history_text(&notice->history, number, text), remark);
 }
 
 static void compare(struct shunt_runner *runner, int rank, const struct notice *notice)
 {
 	const struct shunt_call *call = shunt_first_call(runner);
 	uint64_t number = shunt_history_compare(&runner->history, &notice->history);
-	char text[SHUNT_CALL_TEXT_MAX];
 
 	if (number)
-		show_calls(runner, number, rank, shunt_history_text(&notice->history, number, text),
-			   "");
+		show_calls(runner, number, rank, notice, "");
 	else if (call && call->number == notice->call && notice->call <= notice->history.calls &&
 		 call->signature != notice->signature)
-		show_calls(runner, call->number, rank,
-			   shunt_history_text(&notice->history, call->number, text),
-			   ", but much earlier calls differed");
+		show_calls(runner, call->number, rank, notice, LONG_AGO);
+}
+
+/* Whether the awaited member has gone on for good, with no history left to show why. */
+static bool is_deserted(const struct shunt_runner *runner, const struct shunt_call *call,
+			const struct notice *notice)
+{
+	/* Its message would have come before its first answer, and the call has looked since. */
+	if (!runner->inquiry.passed)
+		return false;
+	return runner->execution.staging ? !shunt_history_find(&notice->history, call->number)
+					 : shunt_execute_unmatched(runner);
 }
 
 static void take_answer(struct shunt_runner *runner, int rank, const struct notice *notice)
@@ -121,25 +136,20 @@ static void take_answer(struct shunt_runner *runner, int rank, const struct noti
 	const struct shunt_call *call = shunt_first_call(runner);
 	struct shunt_inquiry *inquiry = &runner->inquiry;
 	bool waits = notice->detail >= 0 && notice->detail < runner->team->size;
-	char text[SHUNT_CALL_TEXT_MAX];
 
 	if (!call || rank != shunt_execute_awaited(runner))
 		return;
-	inquiry->answered = true;
-	inquiry->missing = waits && notice->detail != runner->team->rank ? notice->detail : rank;
 	if (notice->type == LAST_ANSWER && notice->history.calls < call->number)
-		show_calls(runner, call->number, rank, "shunt_team_free() or shunt_finalize()", "");
+		blame(runner, call->number, rank, "shunt_team_free() or shunt_finalize()", "");
 	else if (runner->execution.disputed)
-		show_calls(runner, call->number, rank,
-			   shunt_history_text(&notice->history, call->number, text),
+		show_calls(runner, call->number, rank, notice,
 			   shunt_kind_in(call->args.kind, SHUNT_PRIVATE_LENS)
 				   ? ", but they disagree on the length of a block between them"
-				   : ", but much earlier calls differed");
-	/* A message would have come before this answer. The stage gets one more look. */
-	else if (notice->call > call->number && shunt_execute_unmatched(runner) && inquiry->passed)
-		show_calls(runner, call->number, rank,
-			   shunt_history_text(&notice->history, call->number, text),
-			   ", which has gone on without meeting this rank's");
+				   : LONG_AGO);
+	else if (notice->call > call->number && is_deserted(runner, call, notice))
+		show_calls(runner, call->number, rank, notice, ", which went on without this rank");
+	inquiry->answered = true;
+	inquiry->missing = waits && notice->detail != runner->team->rank ? notice->detail : rank;
 	inquiry->passed = notice->call > call->number;
 }
 
@@ -203,7 +213,7 @@ bool shunt_inquire(struct shunt_runner *runner, const struct shunt_call *call)
 	else if (team->dead && inquiry->looks > LOOKS_OF_GRACE)
 		shunt_runner_break(runner, call->number, shunt_peer_error(team->dead));
 	else if (runner->execution.disputed && inquiry->looks > LOOKS_OF_GRACE)
-		show_calls(runner, call->number, shunt_execute_awaited(runner), "another", "");
+		blame(runner, call->number, shunt_execute_awaited(runner), "another", "");
 	else if (look && inquiry->looks > 1 &&
 		 (inquiry->looks < LOOKS_PER_QUESTION || inquiry->looks % LOOKS_PER_QUESTION == 0))
 		shunt_inquiry_ask(runner);

@@ -10,6 +10,7 @@ library_sources += files(
   'calls.c',
   'check.c',
   'execute.c',
+  'explain.c',
   'generate.c',
   'history.c',
   'inquiry.c',

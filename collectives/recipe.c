@@ -3,7 +3,6 @@
 #include "collectives/runner.h"
 
 #define RECIPES_MAX 64
-#define SEGMENT (512 * KIB)
 /* A rail this slow goes through the kernel, which copies every byte. */
 #define KERNEL_LATENCY_NS 5000
 
@@ -25,8 +24,13 @@ void shunt_model_init(struct shunt_model *model, const struct shunt_team *team)
 			   .per_byte = 0.03,
 			   .ports = 1 },
 		.crowding = team->crowded ? 4 : 1,
-		.segment = SEGMENT,
+		.segment = 512 * KIB,
+		.piece = 32 * KIB,
 	};
+	/* Between containers that compete for CPUs, the kernel's copying is all the wire there is.
+	 */
+	if (kernel && team->crowded && !team->apart)
+		model->network.per_byte = model->network.cpu_per_byte;
 }
 
 static const size_t *keep_array(const size_t *array, int size, size_t **room)

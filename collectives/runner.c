@@ -86,8 +86,7 @@ static int await(struct shunt_runner *runner, struct shunt_call *call)
 	return call->outcome ? shunt_fail(call->outcome, "%s", runner->cause) : 0;
 }
 
-int shunt_runner_resume(struct shunt_runner *runner, struct shunt_call *call,
-			int outcome)
+int shunt_runner_resume(struct shunt_runner *runner, struct shunt_call *call, int outcome)
 {
 	call->req = NULL;
 	call->plan = NULL;

@@ -141,8 +141,7 @@ static always_inline void shunt_call_number(struct shunt_runner *runner, struct 
 int shunt_runner_submit(struct shunt_runner *runner, struct shunt_call *call,
 			struct shunt_plan *plan, struct shunt_req **req);
 /* Finishes a blocking call that took the shortcut and got this far. */
-int shunt_runner_resume(struct shunt_runner *runner, struct shunt_call *call,
-			int outcome);
+int shunt_runner_resume(struct shunt_runner *runner, struct shunt_call *call, int outcome);
 
 /* NULL if there is none. */
 static inline struct shunt_call *shunt_first_call(struct shunt_runner *runner)
@@ -167,7 +166,7 @@ void shunt_execute_adopt(struct shunt_runner *runner, int outcome);
 bool shunt_execute_abandon(struct shunt_runner *runner);
 /* The rank of a member that a stuck call waits for, or -1. */
 int shunt_execute_awaited(const struct shunt_runner *runner);
-/* Whether that member has yet to take up its end. */
+/* Whether that member has yet to take up its end of a transfer. Not while staging. */
 bool shunt_execute_unmatched(const struct shunt_runner *runner);
 
 /* inquiry.c */
@@ -190,7 +189,7 @@ static inline void shunt_inquiry_reset(struct shunt_inquiry *inquiry)
 void shunt_model_init(struct shunt_model *model, const struct shunt_team *team);
 /* For checked arguments. Its schedule stays empty if the runner is local. */
 int shunt_recipe_new(struct shunt_runner *runner, const struct shunt_call *call,
-		     struct shunt_recipe **recipe);
+		     struct shunt_recipe **result);
 void shunt_recipe_free(struct shunt_recipe *recipe);
 /* From the cache, where it lasts until the next look-up. */
 int shunt_recipe_find(struct shunt_runner *runner, const struct shunt_call *call,

@@ -35,9 +35,11 @@ struct shunt_group {
 	const struct shunt_costs *costs;
 	/* Whether the on-node stage runs this group's phases. */
 	bool staged;
-	/* How many members use the same ports, and how many CPUs all of them have. */
-	int sharing;
+	/* What the members have between them: sets of ports, and CPUs. */
+	int hosts;
 	double cpus;
+	/* The share of their messages that `costs` applies to. The others count as free. */
+	double remote;
 	/* What a walk through the members in order costs, in hops at `costs`. */
 	double hops;
 };

@@ -16,9 +16,10 @@ static double pipeline_cost(const struct shunt_phase *phase, double pieces)
 
 static size_t best_pieces(const struct shunt_phase *phase)
 {
-	size_t pieces = 1;
+	size_t most = phase->part.len / phase->builder->setting.model->piece, pieces = 1;
 
-	while (pipeline_cost(phase, 2 * (double)pieces) < pipeline_cost(phase, (double)pieces))
+	while (2 * pieces <= most &&
+	       pipeline_cost(phase, 2 * (double)pieces) < pipeline_cost(phase, (double)pieces))
 		pieces *= 2;
 	return pieces;
 }

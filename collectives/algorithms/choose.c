@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The table of algorithms, and the cost model that picks one for a phase. */
+#include <math.h>
+
 #include "collectives/algorithms/algorithms.h"
 #include "collectives/reduce.h"
 
@@ -50,15 +52,19 @@ const struct shunt_algorithm shunt_algorithms[] = {
 	{ 0 },
 };
 
-/* The longest path plus everybody's work spread over the CPUs, as in Brent's bound. */
+/*
+ * After the latency, a round lasts as long as the busiest member or host needs, or
+ * as everybody's work takes on the CPUs that there are. The two overlap, mostly.
+ */
 double shunt_round_cost(const struct shunt_group *group, double fan, double total, double len)
 {
 	const struct shunt_costs *costs = group->costs;
-	long turns = howmany((long)fan * group->sharing, costs->ports);
-	double work = costs->overhead + len * costs->cpu_per_byte;
+	double turns = MAX(MAX(fan, total / group->hosts) * group->remote / costs->ports, 1);
+	double busiest = fan * costs->overhead + turns * len * costs->per_byte;
+	double everybody = 2 * total * group->remote *
+			   (costs->overhead + len * costs->cpu_per_byte) / group->cpus;
 
-	return costs->latency + fan * costs->overhead + (double)turns * len * costs->per_byte +
-	       2 * total * work / group->cpus;
+	return costs->latency + MAX(busiest, everybody) + MIN(busiest, everybody) / 4;
 }
 
 double shunt_copy_cost(double copies, double bytes)
@@ -79,7 +85,7 @@ static void consider(struct choice *best, const struct shunt_algorithm *algorith
 
 	phase->radix = radix;
 	cost = algorithm->cost(phase);
-	if (!best->algorithm || cost < best->cost)
+	if (cost < best->cost)
 		*best = (struct choice){ algorithm, radix, cost };
 }
 
@@ -109,7 +115,7 @@ static struct choice choose(struct shunt_phase trial)
 	struct shunt_group group = *trial.group;
 	const struct shunt_algorithm *algorithm = model->forced.algorithm;
 	unsigned int kind = 1U << trial.part.kind;
-	struct choice best = { 0 };
+	struct choice best = { shunt_algorithms, .cost = HUGE_VAL };
 
 	/* The two scans order their operands differently, so the real costs must not decide. */
 	if (kind & SHUNT_SCANS) {

@@ -31,7 +31,8 @@ static struct shunt_group make_group(const struct shunt_builder *builder, const 
 				     me,
 				     .stand_in = -1,
 				     .costs = costs,
-				     .sharing = 1,
+				     .hosts = size,
+				     .remote = 1,
 				     .cpus = MAX(MIN(cpus, size), 1),
 				     .hops = size - 1 };
 }
@@ -79,7 +80,9 @@ void shunt_one_level(struct shunt_builder *builder, const struct shunt_part *par
 	struct shunt_part packed = *part;
 
 	if (layout->hosts > 1) {
-		team.sharing = shunt_host_size(layout, layout->fullest);
+		team.hosts = layout->hosts;
+		team.remote =
+			(layout->size - (double)layout->size / layout->hosts) / (layout->size - 1);
 		team.hops = layout->crossings + (team.hops - layout->crossings) * LOCAL_HOP;
 	}
 	if (part->kind != SHUNT_ALLGATHER) {

@@ -197,7 +197,7 @@ TEST(mismatched_with_leaving, 2)
 TEST(late_member_is_named, 2)
 {
 	int late = job->size / 2;
-	struct shunt_req *req;
+	struct shunt_req *req = NULL;
 	char name[32];
 
 	snprintf(name, sizeof(name), "rank %d on", late);

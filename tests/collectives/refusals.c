@@ -76,7 +76,7 @@ TEST(refusals_of_plans, 2)
 {
 	struct shunt_collective collective = { .kind = 16 };
 	struct shunt_plan *plan;
-	struct shunt_req *req;
+	struct shunt_req *req = NULL;
 
 	REFUSED(shunt_plan_create(job->world, NULL, &plan), "collective");
 	REFUSED(shunt_plan_create(job->world, &collective, &plan), "sizeof");

@@ -261,7 +261,7 @@ TEST(progress_while_the_caller_computes, 2)
 		OK(shunt_barrier(job->world, &barrier));
 	test_sync(job);
 	if (job->rank == 0) {
-		while (!__atomic_load_n(flag.words, __ATOMIC_ACQUIRE))
+		while (!atomic_load(flag.words))
 			test_sleep(MILLISECOND);
 		OK(shunt_wait(barrier, -1));
 	} else {

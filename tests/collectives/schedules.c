@@ -30,6 +30,7 @@ static const struct shunt_model plain_model = {
 	.local = { 100, 50, 0.05, 0.05, 1 },
 	.crowding = 1,
 	.segment = MIB,
+	.piece = 8,
 };
 
 static int host_of[RANKS_MAX];

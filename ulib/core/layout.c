@@ -117,6 +117,7 @@ int shunt_team_build(struct shunt_team *team, struct shunt_record *records, int 
 			team->rank = rank;
 		team->members[rank] = record->member;
 		team->crowded |= !!(record->flags & SHUNT_RECORD_CROWDED);
+		team->apart |= record->place.machine != records->place.machine;
 		if (record->latency_ns > team->latency_ns) {
 			team->latency_ns = record->latency_ns;
 			team->bytes_per_us = record->bytes_per_us;

@@ -9,6 +9,9 @@
 
 /* From here up, one copy out of the heap beats two through the ring. */
 #define MAPPED_MIN (4 * KIB)
+/* With no CPU idle, the copy that is kept of a longer network message costs more than a handshake.
+ */
+#define CROWDED_KEEP_MAX (384 * KIB)
 
 /* The longest message that may be sent ahead of its receive. */
 static size_t eager_limit(const struct shunt_peer *peer)
@@ -135,8 +138,11 @@ static bool goes_ahead(struct shunt_peer *peer, enum shunt_lane lane, const void
 
 	if (len > eager_limit(peer) || !has_credit(peer, lane, len))
 		return false;
-	return !peer->link || len < MAPPED_MIN || ctx->settings.eager_limit != SHUNT_AUTO ||
-	       ctx->crowded || !shunt_heap_offset(&ctx->shm->heap, buf, len);
+	if (ctx->settings.eager_limit != SHUNT_AUTO)
+		return true;
+	if (!peer->link)
+		return len <= CROWDED_KEEP_MAX || !ctx->crowded;
+	return len < MAPPED_MIN || ctx->crowded || !shunt_heap_offset(&ctx->shm->heap, buf, len);
 }
 
 static noinline int send_long(struct shunt_team *team, enum shunt_lane lane, const void *buf,

@@ -58,6 +58,8 @@ struct shunt_team {
 	int *hosts;
 	/* Whether some member is `crowded`. */
 	bool crowded;
+	/* Whether its hosts are really several machines, and not containers on one. */
+	bool apart;
 	/* The costs of the members' slowest network rail; 0 if they have none. */
 	uint32_t latency_ns;
 	uint32_t bytes_per_us;
