@@ -4,6 +4,7 @@
  * the on-node stage, and meets the runner's queue only if it has to wait long.
  */
 #include "collectives/check.h"
+#include "collectives/node/pair.h"
 
 static always_inline int run(struct shunt_team *team, struct shunt_call *call, enum shunt_kind kind,
 			     struct shunt_req **req)
@@ -17,6 +18,9 @@ static always_inline int run(struct shunt_team *team, struct shunt_call *call, e
 	if (req || !runner->shortcut || unlikely(team->dead))
 		return shunt_runner_submit(runner, call, NULL, req);
 	shunt_call_number(runner, call, kind, team->size);
+	if (likely(shunt_pair_run(runner->shortcut, &call->args, kind, &call->reducer,
+				  call->stage.signature)))
+		return 0;
 	outcome = shunt_stage_start(runner->shortcut, &call->stage, true);
 	return likely(outcome == SHUNT_STAGE_DONE) ? 0 : shunt_runner_resume(runner, call, outcome);
 }

@@ -74,12 +74,13 @@ int shunt_check_unusual(const struct shunt_team *team, struct shunt_collective *
 }
 
 /* Stores the sum of the lengths. Counts of elements have no offsets. */
-static int check_blocks(const struct shunt_team *team, const struct shunt_collective *args,
-			const size_t *lens, const size_t *offsets, size_t element, size_t *total)
+static always_inline int check_blocks(const struct shunt_team *team,
+				      const struct shunt_collective *args, const size_t *lens,
+				      const size_t *offsets, size_t element, size_t *total)
 {
 	const char *name = shunt_kind_names[args->kind];
 	bool counts = args->kind == SHUNT_REDUCE_SCATTERV;
-	size_t most = SHUNT_BUFFER_MAX / element;
+	size_t most = counts ? SHUNT_BUFFER_MAX / element : SHUNT_BUFFER_MAX;
 
 	if (!lens || (!offsets && !counts))
 		return shunt_fail(-EINVAL, "%s: an array of %s is NULL", name,

@@ -5,18 +5,19 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/digest.h"
 #include "base/text.h"
 
 #define SUM_MASK ((UINT64_C(1) << SHUNT_SHAPE_SUM_BITS) - 1)
 
 uint64_t shunt_lens_digest(const size_t *lens, int count)
 {
-	uint64_t sum = 0;
+	uint64_t sum = 0, mixed = 0;
 
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < count; i++) {
 		sum += lens[i];
-	return (shunt_digest(lens, count * sizeof(*lens)) & ~SUM_MASK) | (sum & SUM_MASK);
+		mixed = ((mixed ^ mixed >> 32) + lens[i] + 1) * 0x9e3779b97f4a7c15;
+	}
+	return (mixed & ~SUM_MASK) | (sum & SUM_MASK);
 }
 
 const struct shunt_shape *shunt_history_find(const struct shunt_history *history, uint64_t call)

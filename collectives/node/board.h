@@ -30,12 +30,13 @@
 #define SHUNT_OFFERED (UINT32_MAX - 1)
 #define SHUNT_WORKED UINT32_MAX
 
-/* A caller's buffers, as offsets in its heap, or 0. */
+/* A caller's buffers, as offsets in its heap. Without `src`, it copies its blocks out itself. */
 struct shunt_offer {
 	uint64_t src;
 	uint64_t dst;
-	/* Of its one block; or where a table has a struct shunt_span for each neighbour's. */
+	/* Of a block that no table describes. */
 	uint64_t len;
+	/* In a v-form: for each neighbour a struct shunt_span in `src`, and one in `dst`. */
 	uint64_t table;
 };
 
@@ -56,7 +57,7 @@ struct shunt_buffers {
  * 64-bit length for each cell.
  */
 struct shunt_post {
-	/* Both are released by shunt_publish() and acquired by shunt_post_of() and its callers. */
+	/* Both are released by shunt_show(), and acquired by whoever reads the rest. */
 	alignas(2 * CACHE_LINE) _Atomic uint64_t pass;
 	_Atomic uint32_t pieces;
 	uint32_t signature;
@@ -80,6 +81,8 @@ struct shunt_board {
 	_Atomic uint32_t pieces;
 	/* A hint for ranks on the owner's CPU: how far it had got when it last had to wait. */
 	alignas(2 * CACHE_LINE) _Atomic uint64_t reached;
+	/* A pass that it has entered. The time that this takes to read shows the distance. */
+	_Atomic uint64_t beacon;
 	struct shunt_post posts[SHUNT_POSTS];
 };
 

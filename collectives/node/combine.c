@@ -3,6 +3,8 @@
 #include "collectives/node/state.h"
 
 #define CHUNK (8 * KIB)
+/* A result this long is not in the cache, and a string copy writes it without reading it. */
+#define UNCACHED_MIN (8 * MIB)
 
 int shunt_space_reserve(struct shunt_space *space, size_t len)
 {
@@ -93,7 +95,8 @@ void shunt_combine(struct shunt_stage *stage, int count, char *out, size_t len)
 		memset(stage->results, 0, (size_t)count * sizeof(*stage->results));
 		stage->results[count - 1] = out;
 		shunt_combine_prefixes(stage, count, len);
-	} else if (stage->pass.spread && shunt_in_place(stage->args)) {
+	} else if ((stage->pass.spread && shunt_in_place(stage->args)) ||
+		   stage->pass.in.each >= UNCACHED_MIN) {
 		stage->results[0] = out;
 		shunt_combine_for_all(stage, count, 1, len);
 	} else {

@@ -4,15 +4,19 @@
  * those that its neighbours need. If all do, each does its share of the work,
  * says so, and returns once all have; otherwise the data is staged after all.
  */
-#include "collectives/node/state.h"
+#include "collectives/node/piece.h"
 
-/* Shorter blocks are not worth the second meeting. */
-#define DIRECT_MIN (2 * KIB)
-#define CROWDED_DIRECT_MIN (8 * KIB)
-/* From this length, members also write each other's results. */
+#define ALL_TO_ALL (SHUNT_KIND_V(ALLGATHER) | SHUNT_KIND_V(ALLTOALL))
+
+/* On a shared CPU the second meeting takes a round of turns, so more bytes must pay for it. */
+#define CROWDED_DIRECT_MIN (64 * KIB)
+#define CROWDED_EXCHANGE_MIN (16 * KIB)
+/* From this length, members share the work on one vector. */
 #define SHARE_MIN (32 * KIB)
+/* A longer block has left its writer's own cache by the time that it is written again. */
+#define CACHED_MAX (512 * KIB)
 
-static size_t mean_len(const struct shunt_stage *stage)
+size_t shunt_mean_len(const struct shunt_stage *stage)
 {
 	const struct shunt_pass *pass = &stage->pass;
 	const size_t *lens = pass->out.lens ?: pass->in.lens;
@@ -27,7 +31,14 @@ static size_t mean_len(const struct shunt_stage *stage)
 
 bool shunt_direct_pays(const struct shunt_stage *stage)
 {
-	return mean_len(stage) >= (stage->team->crowded ? CROWDED_DIRECT_MIN : DIRECT_MIN);
+	size_t least = SHUNT_DIRECT_MIN;
+
+	if (stage->team->crowded)
+		least = shunt_stage_is(stage, SHUNT_ROOTED) ? CROWDED_DIRECT_MIN
+							    : CROWDED_EXCHANGE_MIN;
+	else if (stage->size == 2 && stage->args->kind == SHUNT_ALLREDUCE)
+		least = SHARE_MIN;
+	return shunt_mean_len(stage) >= least;
 }
 
 /* Whether each member combines a slice of the vector for all. */
@@ -38,10 +49,25 @@ static bool is_sliced(const struct shunt_stage *stage)
 		stage->pass.out.each >= SHARE_MIN);
 }
 
-/* How much of the end of a block its writer copies, if the reader has offered its buffer. */
-static size_t pushed_len(const struct shunt_stage *stage, size_t len)
+/*
+ * Lines that another core has read are slow for their owner's ordinary stores,
+ * the more so the farther it is. A string copy into such lines is not. So of a
+ * pair, the writer copies, unless that would leave a near reader idle for long.
+ */
+static bool pushes_all(const struct shunt_stage *stage)
 {
-	if (shunt_stage_is(stage, SHUNT_KIND_V(GATHER)))
+	if (stage->size > 2 || stage->pass.intake != SHUNT_TAKE_COPIES ||
+	    stage->args->kind == SHUNT_SCAN)
+		return false;
+	return stage->far || shunt_stage_is(stage, ALL_TO_ALL) ||
+	       shunt_mean_len(stage) < CACHED_MAX;
+}
+
+/* How much of the end of a block its writer copies. */
+static size_t pushed_len(const struct shunt_stage *stage, const struct shunt_offer *writer,
+			 size_t len)
+{
+	if (!writer->src || shunt_stage_is(stage, SHUNT_KIND_V(GATHER)))
 		return len;
 	if (len < SHARE_MIN || !shunt_stage_is(stage, SHUNT_KIND(BCAST) | SHUNT_KIND(EXSCAN)))
 		return 0;
@@ -60,56 +86,66 @@ static uint64_t locate(const struct shunt_stage *stage, const char *buf, bool se
 }
 
 /* The table is rewritten only where it changes, so that it stays in the neighbours' caches. */
-static uint64_t show_table(struct shunt_stage *stage, const struct shunt_blocks *blocks)
+static void enter_blocks(struct shunt_stage *stage, const struct shunt_blocks *blocks, bool written)
+{
+	for (int i = 0; blocks->lens && i < stage->size; i++) {
+		struct shunt_span *entry = &stage->table[2 * i + written];
+
+		if (entry->at != blocks->offsets[i] || entry->len != blocks->lens[i])
+			*entry = (struct shunt_span){ blocks->offsets[i], blocks->lens[i] };
+	}
+}
+
+static bool show_table(struct shunt_stage *stage)
 {
 	struct shunt_heap *heap = &stage->ctx->shm->heap;
 	void *table = stage->table;
 
-	if (!table && shunt_heap_zalloc(heap, stage->size * sizeof(*stage->table), &table))
-		return 0;
+	if (!table && shunt_heap_zalloc(heap, shunt_table_len(stage), &table))
+		return false;
 	stage->table = table;
-	for (int i = 0; i < stage->size; i++) {
-		struct shunt_span span = { blocks->offsets[i], blocks->lens[i] };
-
-		if (stage->table[i].at != span.at || stage->table[i].len != span.len)
-			stage->table[i] = span;
-	}
-	return shunt_heap_offset(heap, table, 1);
+	enter_blocks(stage, &stage->pass.out, false);
+	enter_blocks(stage, &stage->pass.in, true);
+	stage->offer.table = shunt_heap_offset(heap, table, 1);
+	return true;
 }
 
 bool shunt_direct_wanted(struct shunt_stage *stage)
 {
 	const struct shunt_pass *pass = &stage->pass;
 	struct shunt_offer *offer = &stage->offer;
-	bool sliced = is_sliced(stage), gathers = shunt_stage_is(stage, SHUNT_KIND_V(GATHER));
-	const struct shunt_blocks *blocks = gathers ? &pass->in : &pass->out;
+	bool sliced = is_sliced(stage), combines = shunt_stage_is(stage, SHUNT_REDUCTIONS);
 
-	offer->src = locate(stage, pass->src, pass->spread, &pass->out);
-	offer->dst = locate(stage, pass->dst, pass->gathered, &pass->in);
-	offer->len = pass->out.each;
-	offer->table = 0;
+	*offer = (struct shunt_offer){ locate(stage, pass->src, pass->spread, &pass->out),
+				       locate(stage, pass->dst, pass->gathered, &pass->in),
+				       .len = pass->spread ? pass->in.each : pass->out.each };
 	if ((!offer->src && (sliced || pass->readers.count)) ||
-	    (!offer->dst && (sliced || gathers) && pass->writers.count) ||
+	    (!offer->dst && pass->writers.count) ||
 	    (pass->private_lens && !shunt_direct_pays(stage)))
 		return false;
 	/* Its results would overwrite what neighbours have yet to read. */
 	if (shunt_in_place(stage->args) && !sliced &&
-	    shunt_stage_is(stage, SHUNT_REDUCTIONS | SHUNT_KIND_V(ALLTOALL)))
+	    (combines || shunt_stage_is(stage, SHUNT_KIND_V(ALLTOALL))))
 		return false;
-	if (blocks->lens)
-		offer->table = show_table(stage, blocks);
-	return offer->table || !blocks->lens;
+	/* Operands have to be read where they lie, which between far cores costs their owner more.
+	 */
+	if (stage->far && combines && stage->args->kind != SHUNT_EXSCAN)
+		return false;
+	if (pushes_all(stage))
+		offer->src = 0;
+	return !(pass->out.lens || pass->in.lens) || show_table(stage);
 }
 
 static const struct shunt_offer *offer_of(const struct shunt_stage *stage, int neighbour)
 {
 	if (neighbour == stage->me)
 		return &stage->offer;
-	return &stage->contacts[neighbour].board->posts[stage->post - stage->board->posts].offer;
+	return &shunt_post_on(stage, stage->contacts[neighbour].board)->offer;
 }
 
 /* `len` bytes that lie `at` into an offered buffer; or NULL. */
-static char *map(const struct shunt_stage *stage, int neighbour, uint64_t buf, size_t at, size_t len)
+static char *map(const struct shunt_stage *stage, int neighbour, uint64_t buf, size_t at,
+		 size_t len)
 {
 	if (neighbour == stage->me)
 		return shunt_view_at(&stage->ctx->shm->heap.view, buf + at, len);
@@ -126,8 +162,8 @@ static int find_block(struct shunt_stage *stage, int neighbour, bool writing, si
 	uint64_t table = shunt_read_once(offer->table);
 
 	if (several && table) {
-		const char *entry =
-			map(stage, neighbour, table, stage->me * sizeof(span), sizeof(span));
+		const char *entry = map(stage, neighbour, table,
+					(2 * stage->me + writing) * sizeof(span), sizeof(span));
 
 		if (!entry)
 			return shunt_stage_refuse(stage, neighbour);
@@ -136,7 +172,8 @@ static int find_block(struct shunt_stage *stage, int neighbour, bool writing, si
 	stage->awaited = neighbour;
 	if (span.len != len)
 		return SHUNT_STAGE_MISMATCH;
-	*block = len ? map(stage, neighbour, writing ? offer->dst : offer->src, span.at, len) : NULL;
+	*block =
+		len ? map(stage, neighbour, writing ? offer->dst : offer->src, span.at, len) : NULL;
 	return *block || !len ? 0 : shunt_stage_refuse(stage, neighbour);
 }
 
@@ -160,11 +197,11 @@ static int pull(struct shunt_stage *stage, int writer)
 	char *to = shunt_in_block(&stage->pass, writer, &len), *from = NULL;
 	int ret;
 
-	part = len - (stage->offer.dst ? pushed_len(stage, len) : 0);
-	if (writer == stage->me || (len && !part))
+	part = len - pushed_len(stage, offer_of(stage, writer), len);
+	if (writer == stage->me || part < MIN(len, 1))
 		return 0;
 	ret = find_block(stage, writer, false, len, &from);
-	if (!ret)
+	if (!ret && len)
 		shunt_copy_long(to, from, part);
 	stage->ctx->stats.bytes_direct += part;
 	return ret;
@@ -177,11 +214,11 @@ static int push(struct shunt_stage *stage, int reader)
 	char *to = NULL;
 	int ret;
 
-	part = pushed_len(stage, len);
-	if (reader == stage->me || !part || !offer_of(stage, reader)->dst)
+	part = pushed_len(stage, &stage->offer, len);
+	if (reader == stage->me || part < MIN(len, 1))
 		return 0;
 	ret = find_block(stage, reader, true, len, &to);
-	if (!ret)
+	if (!ret && len)
 		shunt_copy_long(to + len - part, from + len - part, part);
 	stage->ctx->stats.bytes_direct += part;
 	return ret;
@@ -246,18 +283,32 @@ static int combine_slice(struct shunt_stage *stage)
 	return 0;
 }
 
+/* Puts our post before our next look at others': we see a withdrawal, or it sees our offer. */
+static void order_post(void)
+{
+#pragma GCC diagnostic push
+#if defined(__SANITIZE_THREAD__) && !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wtsan"
+#endif
+	atomic_thread_fence(memory_order_seq_cst);
+#pragma GCC diagnostic pop
+}
+
+/* Only once it can read every board, as it must to withdraw the offer safely. */
 static int make_offer(struct shunt_stage *stage)
 {
 	int outcome = shunt_claim_post(stage);
 
+	for (int i = 0; i < stage->size && outcome >= 0; i++)
+		if (i != stage->me && unlikely(!stage->contacts[i].board))
+			outcome = shunt_reach(stage, i) ?: outcome;
 	if (outcome != SHUNT_STAGE_DONE)
 		return outcome;
 	stage->post->offer = stage->offer;
 	shunt_publish(stage, SHUNT_OFFERED, stage->everyone);
-	/* With the one in shunt_stage_abandon(): it sees our offer, or we see its withdrawal. */
-	atomic_thread_fence(memory_order_seq_cst);
 	if (stage->pass.intake == SHUNT_TAKE_COPIES)
 		copy_own(stage);
+	order_post();
 	stage->phase = SHUNT_COLLECTING;
 	stage->met = 0;
 	return SHUNT_STAGE_MOVED;
@@ -318,11 +369,12 @@ int shunt_direct_step(struct shunt_stage *stage)
 /* A neighbour touches our buffers only while its own post is an offer. */
 bool shunt_stage_abandon(struct shunt_stage *stage)
 {
-	if (stage->phase == SHUNT_COLLECTING)
+	if (stage->post_use->pass == stage->number &&
+	    atomic_load_explicit(&stage->post->pieces, memory_order_relaxed) == SHUNT_OFFERED)
 		shunt_publish(stage, SHUNT_WITHDRAWN, stage->everyone);
-	else if (stage->phase != SHUNT_CLOSING)
+	if (stage->phase != SHUNT_COLLECTING && stage->phase != SHUNT_CLOSING)
 		return true;
-	atomic_thread_fence(memory_order_seq_cst);
+	order_post();
 	for (int i = 0; i < stage->size; i++) {
 		const struct shunt_post *post = NULL;
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A pass through shared buffers: writers copy pieces in, and readers copy or combine them out. */
-#include "collectives/node/state.h"
+#include "collectives/node/piece.h"
 
 static int is_past(struct shunt_stage *stage, int reader, const struct shunt_use *use)
 {
@@ -69,7 +69,8 @@ void shunt_pass_begin(struct shunt_stage *stage)
 	for (int i = 0; pass->out.lens && i < stage->size; i++)
 		longest = i == stage->me ? longest : MAX(longest, pass->out.lens[i]);
 	stage->to_post = is_heard(stage) ? count_pieces(pass, longest) : pass->open;
-	stage->stride = (uint32_t)roundup(MIN(longest, pass->piece), sizeof(uint64_t));
+	stage->stride =
+		shunt_stride(MIN(longest, pass->piece), count_cells(stage), pass->private_lens);
 	stage->to_take = pass->writers.count > 0;
 	stage->posted = stage->taken = 0;
 	stage->met = 0;
@@ -80,7 +81,8 @@ void shunt_pass_begin(struct shunt_stage *stage)
 static noinline int grow_buffers(struct shunt_stage *stage)
 {
 	struct shunt_heap *heap = &stage->ctx->shm->heap;
-	size_t room = roundup(piece_len(stage, roundup(stage->pass.piece, CACHE_LINE)), CACHE_LINE);
+	size_t stride = roundup(stage->pass.piece, CACHE_LINE);
+	size_t room = roundup(piece_len(stage, stride), CACHE_LINE);
 	void *buffers;
 	int ret;
 
@@ -95,40 +97,20 @@ static noinline int grow_buffers(struct shunt_stage *stage)
 	if (stage->buffers)
 		shunt_heap_free(heap, stage->buffers, SHUNT_BUFFERS * stage->room);
 	stage->buffers = buffers;
+	stage->buffers_at = shunt_heap_offset(heap, buffers, 1);
 	stage->room = room;
 	return SHUNT_STAGE_DONE;
 }
 
-/* Finds room for the next piece. */
 static int claim_piece(struct shunt_stage *stage, char **to)
 {
-	struct shunt_post *post = stage->post;
-	struct shunt_use *use = &stage->buffer_uses[stage->next_buffer];
-	int outcome = SHUNT_STAGE_DONE;
+	size_t len = piece_len(stage, stage->stride);
 
-	if (piece_len(stage, stage->stride) <= sizeof(post->payload)) {
-		post->stride = stage->stride;
-		post->buffer = SHUNT_IN_POST;
-		*to = post->payload;
+	*to = stage->post->payload;
+	if (len <= SHUNT_POST_PAYLOAD)
 		return SHUNT_STAGE_DONE;
-	}
-	stage->stride = roundup(stage->stride, CACHE_LINE);
-	if (unlikely(piece_len(stage, stage->stride) > stage->room))
-		outcome = grow_buffers(stage);
-	outcome = outcome ?: shunt_use_ended(stage, use);
-	if (outcome != SHUNT_STAGE_DONE)
-		return outcome;
-	if (!stage->posted) {
-		post->stride = stage->stride;
-		post->buffer = stage->next_buffer;
-		post->buffers = (struct shunt_buffers){
-			shunt_heap_offset(&stage->ctx->shm->heap, stage->buffers, 1), stage->room
-		};
-	}
-	*use = (struct shunt_use){ stage->number, stage->posted + 1, stage->pass.readers };
-	*to = stage->buffers + stage->next_buffer * stage->room;
-	stage->next_buffer = (stage->next_buffer + 1) % SHUNT_BUFFERS;
-	return SHUNT_STAGE_DONE;
+	return (len > stage->room ? grow_buffers(stage) : SHUNT_STAGE_DONE)
+		       ?: shunt_claim_buffer(stage, stage->posted, stage->pass.readers, to);
 }
 
 static int fill_piece(struct shunt_stage *stage)
@@ -142,7 +124,8 @@ static int fill_piece(struct shunt_stage *stage)
 		return outcome;
 	for (size_t cell = 0; cell < cells; cell++) {
 		size_t len, part;
-		const char *from = shunt_out_block(pass, (int)cell + ((int)cell >= stage->me), &len);
+		const char *from =
+			shunt_out_block(pass, (int)cell + ((int)cell >= stage->me), &len);
 
 		part = part_len(pass, len, at);
 		if (part)
@@ -151,6 +134,8 @@ static int fill_piece(struct shunt_stage *stage)
 			((uint64_t *)(void *)(to + cells * stage->stride))[cell] = len;
 		stage->ctx->stats.bytes_copied += part;
 	}
+	if (!stage->posted)
+		shunt_point_at(stage, to, stage->stride);
 	return SHUNT_STAGE_DONE;
 }
 
@@ -174,7 +159,7 @@ static int find_cell(struct shunt_stage *stage, int writer, size_t len, const ch
 	size_t index = pass->spread ? (size_t)(stage->me - (stage->me > writer)) : 0, stride;
 	const struct shunt_post *post = NULL;
 	int outcome = shunt_post_of(stage, writer, &post);
-	uint32_t pieces, buffer;
+	uint32_t pieces;
 	const char *piece;
 
 	if (outcome != SHUNT_STAGE_DONE)
@@ -183,18 +168,13 @@ static int find_cell(struct shunt_stage *stage, int writer, size_t len, const ch
 	if (pieces <= stage->taken || pieces >= SHUNT_WITHDRAWN)
 		return SHUNT_STAGE_STUCK;
 	stride = shunt_read_once(post->stride);
-	buffer = shunt_read_once(post->buffer);
-	if (buffer == SHUNT_IN_POST)
-		piece = piece_len(stage, stride) <= sizeof(post->payload) ? post->payload : NULL;
-	else
-		piece = shunt_peer_map(stage->contacts[writer].peer,
-				       post->buffers.at + (buffer + stage->taken) % SHUNT_BUFFERS *
-								  post->buffers.room,
-				       piece_len(stage, stride));
+	piece = shunt_find_piece(&stage->contacts[writer], post, stage->taken,
+				 piece_len(stage, stride));
 	if (unlikely(!piece))
 		return shunt_stage_refuse(stage, writer);
 	if (pass->private_lens && !stage->taken &&
-	    memcmp(piece + count_cells(stage) * stride + index * sizeof(len), &len, sizeof(len)))
+	    memcmp(piece + count_cells(stage) * stride + index * sizeof(len), &len, sizeof(len)) !=
+		    0)
 		return SHUNT_STAGE_MISMATCH;
 	*cell = piece + index * stride;
 	return likely(part_len(pass, len, 0) <= stride) ? SHUNT_STAGE_DONE
@@ -266,6 +246,18 @@ static int take_operands(struct shunt_stage *stage)
 	return SHUNT_STAGE_DONE;
 }
 
+/* A report costs a line's crossing, so it frees half the buffers at a time. */
+static void count_taken(struct shunt_stage *stage)
+{
+	bool last = ++stage->taken == stage->to_take;
+
+	stage->met = 0;
+	if (last ? stage->posted == stage->to_post : stage->taken % (SHUNT_BUFFERS / 2))
+		return;
+	shunt_report(stage, last ? SHUNT_ALL_PIECES : stage->taken);
+	shunt_notify(stage, stage->pass.writers);
+}
+
 /* Posts a piece and takes one. In place, a piece overwrites only what has been posted. */
 int shunt_pass_step(struct shunt_stage *stage)
 {
@@ -279,11 +271,7 @@ int shunt_pass_step(struct shunt_stage *stage)
 		taking = stage->pass.intake == SHUNT_TAKE_COPIES ? take_copies(stage)
 								 : take_operands(stage);
 	if (taking == SHUNT_STAGE_DONE) {
-		stage->met = 0;
-		if (++stage->taken < stage->to_take)
-			shunt_report(stage, stage->taken, stage->pass.writers);
-		else if (stage->posted < stage->to_post)
-			shunt_report(stage, SHUNT_ALL_PIECES, stage->pass.writers);
+		count_taken(stage);
 	} else if (unlikely(taking != SHUNT_STAGE_STUCK)) {
 		return taking;
 	}

@@ -5,18 +5,16 @@
  */
 #include "collectives/node/state.h"
 
-#define SPREAD_KINDS (SHUNT_KIND_V(SCATTER) | SHUNT_KIND_V(ALLTOALL) | SHUNT_KIND_V(REDUCE_SCATTER))
-#define GATHERED_KINDS (SHUNT_GATHERS | SHUNT_KIND_V(ALLTOALL))
-#define TO_ROOT (SHUNT_ROOTED & ~SHUNT_FROM_ROOT)
-
-/* All the cells of a piece. Ranks that take turns on a CPU do more in each turn. */
-#define PIECE (16 * KIB)
-#define CROWDED_PIECE (64 * KIB)
+/* Each piece costs a few crossings of a line, but the buffers should fit a core's own cache. */
+#define CELL_MAX (64 * KIB)
 #define CELL_MIN (2 * KIB)
+#define PIECE_MAX (128 * KIB)
 /* The longest vector that climbs the tree. */
 #define TREE_MAX (2 * KIB)
 /* Up to this many bytes of operands, each reader combines them all. */
 #define FLAT_MAX (16 * KIB)
+/* On shared CPUs a lone reader is better left to it than a second round of turns taken. */
+#define CROWDED_FLAT_REDUCE_MAX MIB
 /* The cells in a slice: its pieces and those of the result fit the buffers together. */
 #define SLICE_CELLS (SHUNT_BUFFERS / 2)
 
@@ -32,15 +30,16 @@ static struct shunt_party only(const struct shunt_stage *stage, int member)
 
 static size_t cell_len(const struct shunt_stage *stage, bool spread)
 {
-	size_t len = stage->team->crowded ? CROWDED_PIECE : PIECE;
+	size_t len = PIECE_MAX;
 
 	if (spread && stage->size > 2)
-		len = MAX(len >> (32 - __builtin_clz((unsigned int)stage->size - 2)), CELL_MIN);
+		len >>= 32 - __builtin_clz((unsigned int)stage->size - 2);
+	len = MAX(MIN(len, CELL_MAX), CELL_MIN);
 	return shunt_whole_elements(stage, len);
 }
 
-static struct shunt_blocks blocks_of(const struct shunt_stage *stage, size_t len, const size_t *lens,
-				     const size_t *offsets)
+static struct shunt_blocks blocks_of(const struct shunt_stage *stage, size_t len,
+				     const size_t *lens, const size_t *offsets)
 {
 	return lens ? (struct shunt_blocks){ .lens = lens, .offsets = offsets }
 		    : shunt_equal_blocks(len, stage->size);
@@ -68,13 +67,28 @@ static void choose_parties(struct shunt_stage *stage, struct shunt_pass *pass)
 	if (shunt_stage_is(stage, SHUNT_FROM_ROOT)) {
 		pass->writers = only(stage, root);
 		pass->readers.count *= me == root;
-	} else if (shunt_stage_is(stage, TO_ROOT)) {
+	} else if (shunt_stage_is(stage, SHUNT_TO_ROOT)) {
 		pass->readers = only(stage, root);
 		pass->writers.count *= me == root;
 	} else if (shunt_stage_is(stage, SHUNT_SCANS)) {
 		pass->readers = run_of(stage, me + exclusive, stage->size);
 		pass->writers = run_of(stage, 0, me + !exclusive);
 	}
+}
+
+/*
+ * The reader idles during the first piece and the writer during the last, so they
+ * are shorter. But a block that shunt_pair_run() takes must be a single piece.
+ */
+static size_t one_way_piece(const struct shunt_stage *stage)
+{
+	const struct shunt_pass *pass = &stage->pass;
+	const size_t *lens = pass->out.lens ?: pass->in.lens;
+	size_t len = lens ? lens[!stage->me] : pass->out.each, piece = SHUNT_DIRECT_MIN;
+
+	while (piece < CELL_MAX && piece * piece / SHUNT_DIRECT_MIN < len)
+		piece *= 2;
+	return shunt_whole_elements(stage, piece);
 }
 
 void shunt_script_flat(struct shunt_stage *stage)
@@ -86,8 +100,8 @@ void shunt_script_flat(struct shunt_stage *stage)
 	choose_parties(stage, pass);
 	pass->src = args->kind == SHUNT_BCAST ? args->dst : args->src;
 	pass->dst = args->dst;
-	pass->spread = shunt_stage_is(stage, SPREAD_KINDS);
-	pass->gathered = shunt_stage_is(stage, GATHERED_KINDS);
+	pass->spread = shunt_stage_is(stage, SHUNT_SPREAD_KINDS);
+	pass->gathered = shunt_stage_is(stage, SHUNT_GATHERED_KINDS);
 	pass->private_lens = shunt_stage_is(stage, SHUNT_PRIVATE_LENS);
 	pass->intake = shunt_stage_is(stage, SHUNT_SCANS)	 ? SHUNT_TAKE_FOLD
 		       : shunt_stage_is(stage, SHUNT_REDUCTIONS) ? SHUNT_TAKE_TREE
@@ -105,6 +119,8 @@ void shunt_script_flat(struct shunt_stage *stage)
 	} else if (args->src == args->dst && shunt_stage_is(stage, SHUNT_KIND_V(SCATTER))) {
 		pass->dst = (char *)shunt_out_block(pass, stage->me, &own);
 	}
+	if (stage->size == 2 && shunt_stage_is(stage, SHUNT_ROOTED | SHUNT_SCANS))
+		pass->piece = one_way_piece(stage);
 	pass->open = pass->private_lens || shunt_direct_pays(stage);
 }
 
@@ -113,6 +129,12 @@ static size_t slice_len(const struct shunt_stage *stage)
 	size_t unit = shunt_whole_elements(stage, CACHE_LINE);
 
 	return SLICE_CELLS * cell_len(stage, true) / unit * unit;
+}
+
+static size_t flat_max(const struct shunt_stage *stage)
+{
+	return stage->team->crowded && stage->args->kind == SHUNT_REDUCE ? CROWDED_FLAT_REDUCE_MAX
+									 : FLAT_MAX;
 }
 
 int shunt_script_choose(struct shunt_stage *stage)
@@ -126,7 +148,7 @@ int shunt_script_choose(struct shunt_stage *stage)
 		stage->method = SHUNT_TREE;
 		stage->pass.open = false;
 		scratch = len;
-	} else if (stage->size > 2 && len * stage->size > FLAT_MAX &&
+	} else if (stage->size > 2 && len * stage->size > flat_max(stage) &&
 		   shunt_stage_is(stage, SHUNT_VECTORS & SHUNT_REDUCTIONS)) {
 		stage->method = SHUNT_SLICED;
 		scratch = slice_len(stage) * (shunt_stage_is(stage, SHUNT_SCANS) ? stage->size : 1);
@@ -215,8 +237,8 @@ static bool sliced_pass(struct shunt_stage *stage)
 	if (at >= len)
 		return false;
 	stage->pass.open &= !stage->step;
-	(stage->step % 2 ? slice_outward : slice_inward)(
-		stage, at, shunt_slices(stage, MIN(segment, len - at)));
+	(stage->step % 2 ? slice_outward
+			 : slice_inward)(stage, at, shunt_slices(stage, MIN(segment, len - at)));
 	stage->pass.piece = cell_len(stage, stage->pass.spread);
 	return true;
 }

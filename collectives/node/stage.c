@@ -2,13 +2,18 @@
 /* A stage's life, its contacts with the neighbours, and the loop that drives a call. */
 #include <sched.h>
 
-#include "collectives/node/state.h"
+#include "collectives/node/piece.h"
 
 /* Looks before a wait is left to the core: some microseconds. A yield counts as many. */
 #define PATIENCE 512U
 #define YIELD_COST 32U
 /* Steps in one go of a nonblocking call. */
 #define STEPS_MAX 16
+/* A prime, so that no short cycle of calls keeps missing it. */
+#define SOUNDING_INTERVAL 17
+#define SOUNDING_MAX MIB
+/* Reading the clock, and a line from a core that shares no cache with this one. */
+#define FAR_NS 130
 
 void shunt_stage_close(struct shunt_stage *stage, bool quiet)
 {
@@ -17,7 +22,7 @@ void shunt_stage_close(struct shunt_stage *stage, bool quiet)
 	if (quiet && stage->buffers)
 		shunt_heap_free(heap, stage->buffers, SHUNT_BUFFERS * stage->room);
 	if (quiet && stage->table)
-		shunt_heap_free(heap, stage->table, stage->size * sizeof(*stage->table));
+		shunt_heap_free(heap, stage->table, shunt_table_len(stage));
 	shunt_stage_drop_layout(stage);
 	free(stage->spare.base);
 	free(stage->scratch.base);
@@ -60,7 +65,9 @@ int shunt_stage_open(struct shunt_team *team, struct shunt_stage **result)
 	}
 	/* A member never waits for itself. */
 	stage->contacts[stage->me].pass = UINT64_MAX;
-	shunt_report(stage, 0, (struct shunt_party){ 0 });
+	shunt_report(stage, 0);
+	stage->far =
+		size == 2 && team->neighbours[0].place.cache != team->neighbours[1].place.cache;
 	*result = stage;
 	return 0;
 }
@@ -91,15 +98,25 @@ int shunt_stage_meet(struct shunt_stage *stage, int neighbour)
 		return SHUNT_STAGE_STUCK;
 	if (root % alignof(struct shunt_board) == 0)
 		contact->board = shunt_peer_map(peer, root, sizeof(*contact->board));
-	return contact->board ? SHUNT_STAGE_DONE : shunt_stage_refuse(stage, neighbour);
+	if (!contact->board)
+		return shunt_stage_refuse(stage, neighbour);
+	if (stage->size == 2 && !stage->team->crowded)
+		stage->other = contact;
+	return SHUNT_STAGE_DONE;
 }
 
-int shunt_stage_refuse(struct shunt_stage *stage, int neighbour)
+/*
+ * A hypervisor moves cores about, so places do not tell the distance. The beacon
+ * is in the other's cache, unless this call has been long enough to push it out.
+ */
+static void take_sounding(struct shunt_stage *stage)
 {
-	return shunt_fail(
-		-EPROTO,
-		"cannot map the shared memory that rank %d names: it is corrupt, or ulimit -v is too low",
-		stage->team->neighbours[neighbour].rank);
+	uint64_t start = shunt_now(stage->ctx);
+	uint64_t beacon = atomic_load_explicit(&stage->other->board->beacon, memory_order_relaxed);
+	uint64_t time = shunt_now(stage->ctx) - start;
+
+	if (beacon == stage->number && shunt_mean_len(stage) <= SOUNDING_MAX)
+		stage->far = time >= FAR_NS;
 }
 
 static int prepare(struct shunt_stage *stage)
@@ -110,12 +127,19 @@ static int prepare(struct shunt_stage *stage)
 	ret = shunt_script_choose(stage);
 	if (unlikely(ret))
 		return ret;
+	stage->sounding =
+		stage->other && stage->pass.open && stage->number % SOUNDING_INTERVAL == 0;
+	if (stage->sounding)
+		atomic_store_explicit(&stage->board->beacon, stage->number, memory_order_relaxed);
 	if (stage->pass.open && shunt_direct_wanted(stage)) {
 		stage->phase = SHUNT_OFFERING;
-	} else {
-		shunt_script_pass(stage);
-		shunt_pass_begin(stage);
+		return 0;
 	}
+	shunt_script_pass(stage);
+	shunt_pass_begin(stage);
+	/* By shunt_pair_run(). */
+	if (stage->post_use->pass == stage->number)
+		stage->posted = stage->to_post;
 	return 0;
 }
 
@@ -129,7 +153,14 @@ static int step(struct shunt_stage *stage)
 	outcome = staging ? shunt_pass_step(stage) : shunt_direct_step(stage);
 	if (outcome != SHUNT_STAGE_DONE)
 		return outcome;
-	shunt_pass_end(stage, stage->pass.open ? stage->everyone : stage->pass.writers);
+	if (unlikely(stage->sounding))
+		take_sounding(stage);
+	shunt_pass_end(stage);
+	shunt_notify(stage, stage->pass.open ? stage->everyone : stage->pass.writers);
+	if (stage->other && staging && stage->to_post && stage->pass.readers.count)
+		shunt_look_ahead(stage, stage->stride);
+	else
+		shunt_prefetch(stage->post, 1, true);
 	stage->step++;
 	if (!staging || !shunt_script_pass(stage))
 		return SHUNT_STAGE_DONE;
@@ -140,8 +171,8 @@ static int step(struct shunt_stage *stage)
 /* Whether some rank on this CPU could use a turn: it is awaited, or has not got this far. */
 static bool mate_lags(struct shunt_stage *stage)
 {
-	uint64_t reached = stage->number << 24 |
-			   (stage->phase == SHUNT_CLOSING ? 1 : stage->taken & 0xffffff);
+	uint64_t reached =
+		stage->number << 24 | (stage->phase == SHUNT_CLOSING ? 1 : stage->taken & 0xffffff);
 
 	atomic_store_explicit(&stage->board->reached, reached, memory_order_relaxed);
 	for (int i = 0; i < stage->mates.count; i++) {
@@ -204,7 +235,8 @@ int shunt_stage_start(struct shunt_stage *stage, const struct shunt_stage_call *
 	stage->step = 0;
 	stage->taken = 0;
 	stage->patience = PATIENCE;
-	return shunt_stage_advance(stage, blocking);
+	/* A caller that has other work leaves the bulk of this to whoever makes progress. */
+	return blocking ? shunt_stage_advance(stage, true) : step(stage);
 }
 
 int shunt_stage_awaited(const struct shunt_stage *stage)

@@ -36,8 +36,8 @@ enum shunt_stage_outcome {
 	SHUNT_STAGE_MISMATCH,
 };
 
-/* Never waits. Sets `*stage` to NULL, on every neighbour alike, where a stage is of no use. */
-int shunt_stage_open(struct shunt_team *team, struct shunt_stage **stage);
+/* Never waits. Sets `*result` to NULL, on every neighbour alike, where a stage is of no use. */
+int shunt_stage_open(struct shunt_team *team, struct shunt_stage **result);
 /* `quiet` is as in the team's release hook. */
 void shunt_stage_close(struct shunt_stage *stage, bool quiet);
 
@@ -47,7 +47,8 @@ void shunt_stage_close(struct shunt_stage *stage, bool quiet);
  * try would meet again. Call the second while the outcome is MOVED or STUCK. A
  * call that does not end in DONE must be the stage's last.
  */
-int shunt_stage_start(struct shunt_stage *stage, const struct shunt_stage_call *call, bool blocking);
+int shunt_stage_start(struct shunt_stage *stage, const struct shunt_stage_call *call,
+		      bool blocking);
 int shunt_stage_advance(struct shunt_stage *stage, bool blocking);
 /*
  * Gives up the call. False while a neighbour may still write to its buffers:

@@ -7,6 +7,15 @@
 #include "collectives/node/board.h"
 #include "collectives/node/stage.h"
 
+/* Kinds with a block for each member in `src`, and in `dst`. */
+#define SHUNT_SPREAD_KINDS \
+	(SHUNT_KIND_V(SCATTER) | SHUNT_KIND_V(ALLTOALL) | SHUNT_KIND_V(REDUCE_SCATTER))
+#define SHUNT_GATHERED_KINDS (SHUNT_GATHERS | SHUNT_KIND_V(ALLTOALL))
+#define SHUNT_TO_ROOT (SHUNT_ROOTED & ~SHUNT_FROM_ROOT)
+
+/* For shorter blocks, going straight between callers' buffers is not worth a second meeting. */
+#define SHUNT_DIRECT_MIN (8 * KIB)
+
 /* Each level of the tree at least halves the members. */
 #define SHUNT_LEVELS_MAX 20
 
@@ -61,6 +70,8 @@ struct shunt_contact {
 	const struct shunt_board *board;
 	/* It is known to have finished the passes before this. */
 	uint64_t pass;
+	/* A guess at where its next piece will be, only ever prefetched. */
+	const char *ahead;
 };
 
 /* Private memory that grows. */
@@ -89,6 +100,8 @@ enum shunt_phase {
 struct shunt_stage {
 	struct shunt_board *board;
 	struct shunt_contact *contacts;
+	/* The only other member, once met, if this one has a CPU to spin on; or NULL. */
+	struct shunt_contact *other;
 	/* The present pass, or between calls the next. The first is 1. */
 	uint64_t number;
 	struct shunt_post *post;
@@ -116,10 +129,16 @@ struct shunt_stage {
 	int awaited;
 	/* What is left of the spinning that one wait may do. */
 	unsigned int patience;
-	uint32_t stride;
+	size_t stride;
 	struct shunt_offer offer;
 
+	/* Whether the only other member is on a distant core; and whether this call measures that.
+	 */
+	bool far;
+	bool sounding;
+
 	char *buffers;
+	uint64_t buffers_at;
 	size_t room;
 	uint32_t next_buffer;
 	struct shunt_use buffer_uses[SHUNT_BUFFERS];
@@ -149,8 +168,6 @@ struct shunt_stage {
 int shunt_stage_meet(struct shunt_stage *stage, int neighbour);
 /* Connects, and wakes it. NULL with the error text set. */
 struct shunt_peer *shunt_stage_introduce(struct shunt_stage *stage, int neighbour);
-/* For a range that a neighbour has named, but that shunt_peer_map() refuses. */
-int shunt_stage_refuse(struct shunt_stage *stage, int neighbour);
 
 /* layout.c */
 int shunt_stage_lay_out(struct shunt_stage *stage);
@@ -174,6 +191,7 @@ int shunt_use_ended(struct shunt_stage *stage, const struct shunt_use *use);
 
 /* direct.c */
 
+size_t shunt_mean_len(const struct shunt_stage *stage);
 /* By the lengths that this member knows. */
 bool shunt_direct_pays(const struct shunt_stage *stage);
 /* Whether this member would like the call to go straight between the callers' buffers. */
@@ -195,6 +213,12 @@ void shunt_combine_prefixes(struct shunt_stage *stage, int count, size_t len);
 static always_inline bool shunt_stage_is(const struct shunt_stage *stage, unsigned int kinds)
 {
 	return shunt_kind_in(stage->args->kind, kinds);
+}
+
+/* For each neighbour, its block in `src` and its block in `dst`. */
+static inline size_t shunt_table_len(const struct shunt_stage *stage)
+{
+	return 2 * (size_t)stage->size * sizeof(*stage->table);
 }
 
 /* Most sizes are powers of two, which need no division. */
@@ -243,93 +267,6 @@ static always_inline bool shunt_party_has(struct shunt_party party, int member)
 		if (party.members[i] == member)
 			return true;
 	return false;
-}
-
-/* DONE if the neighbour's board can be read. */
-static always_inline int shunt_reach(struct shunt_stage *stage, int neighbour)
-{
-	stage->awaited = neighbour;
-	return likely(stage->contacts[neighbour].board) ? SHUNT_STAGE_DONE
-							: shunt_stage_meet(stage, neighbour);
-}
-
-/* DONE if the neighbour has posted for this pass, and for the same call. */
-static always_inline int shunt_post_of(struct shunt_stage *stage, int neighbour,
-				       const struct shunt_post **post)
-{
-	struct shunt_contact *contact = &stage->contacts[neighbour];
-	int outcome = shunt_reach(stage, neighbour);
-
-	if (unlikely(outcome != SHUNT_STAGE_DONE))
-		return outcome;
-	*post = &contact->board->posts[stage->post - stage->board->posts];
-	if (atomic_load_explicit(&(*post)->pass, memory_order_acquire) != stage->number)
-		return SHUNT_STAGE_STUCK;
-	contact->pass = stage->number;
-	return likely((*post)->signature == stage->signature) ? SHUNT_STAGE_DONE
-							      : SHUNT_STAGE_MISMATCH;
-}
-
-static always_inline void shunt_notify(struct shunt_stage *stage, struct shunt_party party)
-{
-	for (int i = 0; i < party.count; i++) {
-		const struct shunt_peer *peer = stage->contacts[party.members[i]].peer;
-
-		if (likely(peer))
-			shunt_link_notify(peer->link);
-		else if (party.members[i] != stage->me)
-			shunt_stage_introduce(stage, party.members[i]);
-	}
-}
-
-/* DONE if this pass's slot may be written. */
-static always_inline int shunt_claim_post(struct shunt_stage *stage)
-{
-	return stage->post_use->pass == stage->number ? SHUNT_STAGE_DONE
-						      : shunt_use_ended(stage, stage->post_use);
-}
-
-/* Shows the post, as filled in, with this many pieces or in this state. */
-static always_inline void shunt_publish(struct shunt_stage *stage, uint32_t pieces,
-					struct shunt_party readers)
-{
-	atomic_store_explicit(&stage->post->pieces, pieces, memory_order_release);
-	if (stage->post_use->pass != stage->number) {
-		stage->post->signature = stage->signature;
-		atomic_store_explicit(&stage->post->pass, stage->number, memory_order_release);
-		*stage->post_use = (struct shunt_use){ stage->number, UINT32_MAX, readers };
-	}
-	shunt_notify(stage, readers);
-}
-
-/* Tells the writers how far this member has got. A pass's pieces are never shown too high. */
-static always_inline void shunt_report(struct shunt_stage *stage, uint32_t pieces,
-				       struct shunt_party writers)
-{
-	atomic_store_explicit(&stage->board->pieces, pieces, memory_order_release);
-	atomic_store_explicit(&stage->board->pass, stage->number, memory_order_release);
-	shunt_notify(stage, writers);
-}
-
-/* Asks for a line in the state in which it can be written without asking again. */
-static always_inline void shunt_own_line(const void *line)
-{
-#ifdef __x86_64__
-	__asm__("prefetchw %0" : : "m"(*(const char *)line));
-#else
-	__builtin_prefetch(line, 1);
-#endif
-}
-
-static always_inline void shunt_pass_end(struct shunt_stage *stage, struct shunt_party writers)
-{
-	bool wraps = stage->post == &stage->board->posts[SHUNT_POSTS - 1];
-
-	stage->number++;
-	stage->post = wraps ? stage->board->posts : stage->post + 1;
-	stage->post_use = wraps ? stage->post_uses : stage->post_use + 1;
-	shunt_report(stage, 0, writers);
-	shunt_own_line(stage->post);
 }
 
 #endif

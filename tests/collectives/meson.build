@@ -12,7 +12,7 @@ test('schedules',
 # These link the library's archive, so that they can force each algorithm.
 collectives_common = [conformance_harness, 'example.c', 'perform.c', 'reference.c']
 collectives = executable('collectives', collectives_common,
-  'failures.c', 'forced.c', 'refusals.c', 'results.c', dependencies: [internals_dep, math])
+  'failures.c', 'forced.c', 'node.c', 'refusals.c', 'results.c', dependencies: [internals_dep, math])
 
 # Transports, hosts, placement, ranks, suites and arguments.
 most = ['--scale', sanitized ? '10' : '50', '--except', 'every_size']
@@ -20,6 +20,7 @@ foreach run : [
   ['shm', 1, 'block', 2, ['host', 'sanitize'], most],
   ['shm', 1, 'block', 5, ['host'], most],
   ['shm', 1, 'block', 17, ['host'], ['every_size_of_team']],
+  ['shm', 1, 'block', 19, ['host', 'sanitize'], ['node_trees']],
   ['tcp', 1, 'block', 3, ['host'], most],
   ['tcp', 1, 'block', 17, ['host'], ['every_size']],
   ['shm,tcp', 2, 'block', 4, ['host'], most],
