@@ -150,6 +150,7 @@ static void be_woken(struct job *job, struct shunt_window *window, uint8_t *buf,
 	test_note("to be woken by a notification");
 	OK(shunt_send(job->world, NULL, 0, 1, 0, NULL));
 	WHEN_WOKEN(fd, shunt_notify_wait(window, 0, 1, &slot, &value, 0));
+	OK(shunt_send(job->world, NULL, 0, 1, 0, NULL));
 }
 
 static void wake(struct job *job, struct shunt_window *window, uint8_t *buf, uint64_t delay)
@@ -162,6 +163,8 @@ static void wake(struct job *job, struct shunt_window *window, uint8_t *buf, uin
 	OK(shunt_recv(job->world, NULL, 0, 0, 0, 0, NULL, NULL));
 	test_sleep(delay);
 	OK(shunt_put_notify(window, buf, 8, 0, 0, 0, 1, NULL));
+	/* No packet follows that could wake rank 0 in its place. */
+	OK(shunt_recv(job->world, NULL, 0, 0, 0, 0, NULL, NULL));
 }
 
 static void event_loop(struct job *job)

@@ -138,7 +138,7 @@ static void put_mapped(const struct shunt_target *target, struct shunt_peer *pee
 	/* Pairs with the acquire in take_notification(). */
 	atomic_store_explicit(&target->notifications[slot], value, memory_order_release);
 	if (peer->rank != ctx->host.rank) {
-		shunt_link_notify(peer->link);
+		shunt_link_signal(peer->link);
 	} else {
 		ctx->moves++;
 		shunt_announce(ctx);

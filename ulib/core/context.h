@@ -70,9 +70,10 @@ struct shunt_helper {
 	/* Callers that sleep on `wakeups` while it watches the rails for them. */
 	unsigned int sleepers;
 	_Atomic uint32_t wakeups;
-	/* From shunt_descriptor(), or -1, and `moves` when it was last signalled. */
+	/* From shunt_descriptor(), or -1, and two counts from when it was last signalled. */
 	int descriptor;
-	uint64_t announced;
+	uint64_t moves;
+	uint32_t signals;
 };
 
 /* A forked child finds this zeroed. */

@@ -39,13 +39,18 @@ void shunt_helper_kick(struct shunt *ctx)
 void shunt_announce(struct shunt *ctx)
 {
 	struct shunt_helper *helper = &ctx->helper;
+	uint32_t signals;
 
 	if (helper->sleepers) {
 		atomic_fetch_add_explicit(&helper->wakeups, 1, memory_order_relaxed);
 		syscall(SYS_futex, &helper->wakeups, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 	}
-	if (helper->descriptor >= 0 && helper->announced != ctx->moves) {
-		helper->announced = ctx->moves;
+	if (helper->descriptor < 0)
+		return;
+	signals = shunt_shm_signals(ctx->shm);
+	if (helper->moves != ctx->moves || helper->signals != signals) {
+		helper->moves = ctx->moves;
+		helper->signals = signals;
 		eventfd_write(helper->descriptor, 1);
 	}
 }

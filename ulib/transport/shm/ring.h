@@ -37,6 +37,8 @@ struct shunt_ring_memory {
 	_Atomic uint32_t bytes_read;
 	/* Set by the reader, and cleared by whoever wakes it. */
 	alignas(2 * CACHE_LINE) _Atomic uint32_t sleep;
+	/* The writer's count of the notifications that it has stored in the reader's heap. */
+	_Atomic uint32_t signals;
 	alignas(2 * CACHE_LINE) struct shunt_slot slots[SHUNT_RING_SLOTS];
 	/* The payloads' ring of `data_size` bytes, then a shuttle (see shm.h). */
 	char data[];

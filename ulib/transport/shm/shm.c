@@ -236,6 +236,15 @@ void shunt_shm_disarm(struct shunt_shm *shm)
 	set_sleep(shm, false);
 }
 
+uint32_t shunt_shm_signals(struct shunt_shm *shm)
+{
+	uint32_t sum = 0;
+
+	list_for_each(link, &shm->links, struct shunt_link, entry)
+		sum += atomic_load_explicit(&link->in.memory->signals, memory_order_acquire);
+	return sum;
+}
+
 static void free_links(struct list *links)
 {
 	list_for_each(link, links, struct shunt_link, entry) {

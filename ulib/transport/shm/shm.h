@@ -72,6 +72,20 @@ static always_inline void shunt_link_notify(struct shunt_link *link)
 		shunt_link_wake(link);
 }
 
+/* The same after a notification, which no packet announces. */
+static always_inline void shunt_link_signal(struct shunt_link *link)
+{
+	_Atomic uint32_t *signals = &link->out.memory->signals;
+
+	/* Pairs with the acquire in shunt_shm_signals(). */
+	atomic_store_explicit(signals, atomic_load_explicit(signals, memory_order_relaxed) + 1,
+			      memory_order_release);
+	shunt_link_notify(link);
+}
+
+/* Changes whenever a peer has called shunt_link_signal(). */
+uint32_t shunt_shm_signals(struct shunt_shm *shm);
+
 /* Whether a message of `len` bytes in that many packets can leave now, in a shuttle. */
 bool shunt_link_can_shuttle(struct shunt_link *link, size_t len, size_t packets);
 /* Then sends the packet of it that starts at `offset`; the last gives the shuttle away. */
