@@ -145,6 +145,21 @@ TEST(team_free_waits_for_nobody, 2)
 		OK(shunt_send(job->world, NULL, 0, job->next, 0, NULL));
 }
 
+TEST(team_freed_before_messages_come, 2)
+{
+	struct shunt_team *team = test_team(job);
+	uint8_t *buf = test_calloc(LONG_LEN, 1);
+
+	if (job->rank == 0)
+		OK(shunt_team_free(team));
+	test_sync(job);
+	if (job->rank) {
+		FAILS(shunt_send(team, buf, LONG_LEN, 0, 0, NULL), -ECANCELED, "freed");
+		OK(shunt_team_free(team));
+	}
+	free(buf);
+}
+
 TEST(team_freed_with_messages_unreceived, 1)
 {
 	uint64_t held = test_stat(job, "unexpected_bytes");

@@ -123,6 +123,8 @@ struct shunt {
 
 	struct shunt_team *world;
 	struct list teams;
+	/* A tsearch(3) tree of their ids. */
+	void *team_ids;
 	uint32_t next_team_id;
 	struct shunt_window_slot *windows;
 	uint32_t window_slots;

@@ -16,13 +16,12 @@ int shunt_team_new(struct shunt *ctx, struct shunt_record *record, struct shunt_
 	if (!team)
 		return shunt_fail_memory();
 	ret = shunt_heap_zalloc(&ctx->shm->heap, SHUNT_TEAM_ROOT_SIZE, &team->root);
+	team->ctx = ctx;
+	ret = ret ?: shunt_team_enrol(team);
 	if (ret) {
 		free(team);
 		return ret;
 	}
-	team->ctx = ctx;
-	team->id = ctx->next_team_id++;
-	list_append(&ctx->teams, &team->entry);
 	record->root = shunt_heap_offset(&ctx->shm->heap, team->root, 1);
 	record->place = ctx->place;
 	record->member = (struct shunt_member){ ctx->host.rank, team->id };

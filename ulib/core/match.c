@@ -166,7 +166,10 @@ struct shunt_message *shunt_match_keep(struct shunt_peer *peer, struct shunt_env
 	ctx->matcher.unexpected++;
 	ctx->stats.unexpected_bytes += size + SHUNT_MESSAGE_COST;
 	ctx->stats.unexpected_peak = MAX(ctx->stats.unexpected_peak, ctx->stats.unexpected_bytes);
-	return message;
+	if (!shunt_team_is_freed(ctx, envelope.channel >> SHUNT_LANE_BITS))
+		return message;
+	shunt_match_discard(message);
+	return NULL;
 }
 
 struct shunt_message *shunt_match_message(struct shunt *ctx, struct shunt_envelope envelope,

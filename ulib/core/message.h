@@ -52,7 +52,7 @@ void shunt_match_post(struct shunt_req *req);
 void shunt_match_unpost(struct shunt_req *req);
 /* The oldest receive that matches, or NULL. */
 struct shunt_req *shunt_match_request(struct shunt *ctx, struct shunt_envelope envelope);
-/* Keeps a message, with room for its data if it is pushed. NULL without memory. */
+/* Keeps a message, with room for pushed data. NULL without memory, or if its team is freed. */
 struct shunt_message *shunt_match_keep(struct shunt_peer *peer, struct shunt_envelope envelope,
 				       const struct shunt_extent *extent, unsigned int flags);
 /* The oldest kept message that matches, or NULL; the rank may be SHUNT_ANY_PEER. */

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The calls that make, describe and free teams. */
+#include <search.h>
+
 #include "base/digest.h"
 #include "core/layout.h"
 #include "core/message.h"
@@ -63,6 +65,40 @@ int shunt_team_dead(struct shunt_team *team, int *ranks, int room)
 	return shunt_leave(team->ctx, count);
 }
 
+static int compare_ids(const void *left_id, const void *right_id)
+{
+	uint32_t left = *(const uint32_t *)left_id, right = *(const uint32_t *)right_id;
+
+	return (left > right) - (left < right);
+}
+
+int shunt_team_enrol(struct shunt_team *team)
+{
+	team->id = team->ctx->next_team_id++;
+	if (!tsearch(&team->id, &team->ctx->team_ids, compare_ids))
+		return shunt_fail_memory();
+	list_append(&team->ctx->teams, &team->entry);
+	return 0;
+}
+
+static struct shunt_team *find_team(struct shunt *ctx, uint32_t id)
+{
+	uint32_t **found = tfind(&id, &ctx->team_ids, compare_ids);
+
+	return found ? container_of(*found, struct shunt_team, id) : NULL;
+}
+
+/* The world, whose id is 0, is never freed, and messages for it can come before it is made. */
+bool shunt_team_is_freed(struct shunt *ctx, uint32_t id)
+{
+	const struct shunt_team *team;
+
+	if (!id)
+		return false;
+	team = find_team(ctx, id);
+	return !team || team->leaving;
+}
+
 static void destroy(struct shunt_team *team, bool quiet)
 {
 	if (!team)
@@ -72,6 +108,7 @@ static void destroy(struct shunt_team *team, bool quiet)
 	if (quiet)
 		shunt_heap_free(&team->ctx->shm->heap, team->root, SHUNT_TEAM_ROOT_SIZE);
 	list_remove(&team->entry);
+	tdelete(&team->id, &team->ctx->team_ids, compare_ids);
 	free(team->members);
 	free(team->hosts);
 	free(team->neighbours);
@@ -221,22 +258,20 @@ static void start_round(struct shunt_team *team)
 		if (!(team->rounds_heard & 1U << team->round))
 			return;
 	}
-	shunt_match_purge(team);
 	destroy(team, !team->dead);
 }
 
 void shunt_on_departure(struct shunt_peer *peer, const struct shunt_header *header,
 			const void *payload)
 {
-	list_for_each(team, &peer->ctx->teams, struct shunt_team, entry) {
-		if (team->id != header->id || header->rank >= 32 || peer->ctx->closing)
-			continue;
-		team->rounds_heard |= 1U << header->rank;
-		if (team->leaving && team->round == header->rank) {
-			team->round++;
-			start_round(team);
-		}
+	struct shunt_team *team = find_team(peer->ctx, header->id);
+
+	if (!team || header->rank >= 32 || peer->ctx->closing)
 		return;
+	team->rounds_heard |= 1U << header->rank;
+	if (team->leaving && team->round == header->rank) {
+		team->round++;
+		start_round(team);
 	}
 }
 
@@ -277,13 +312,13 @@ void shunt_team_notice(struct shunt_team *team, int rank, const void *payload, s
 void shunt_on_notice(struct shunt_peer *peer, const struct shunt_header *header,
 		     const void *payload)
 {
-	list_for_each(team, &peer->ctx->teams, struct shunt_team, entry) {
-		if (team->id != header->id || header->rank >= (uint32_t)team->size ||
-		    team->members[header->rank].rank != peer->rank)
-			continue;
-		if (team->hooks)
-			team->hooks->notice(team, (int)header->rank, payload, header->len);
-		else if (shunt_team_is_leaving(team) && header->len)
-			shunt_team_notice(team, (int)header->rank, NULL, 0);
-	}
+	struct shunt_team *team = find_team(peer->ctx, header->id);
+
+	if (!team || header->rank >= (uint32_t)team->size ||
+	    team->members[header->rank].rank != peer->rank)
+		return;
+	if (team->hooks)
+		team->hooks->notice(team, (int)header->rank, payload, header->len);
+	else if (shunt_team_is_leaving(team) && header->len)
+		shunt_team_notice(team, (int)header->rank, NULL, 0);
 }

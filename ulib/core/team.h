@@ -45,7 +45,8 @@ struct shunt_team {
 	const struct shunt_team_hooks *hooks;
 	/* Unfinished requests, windows and plans. */
 	unsigned int users;
-	/* Freed here, and waiting in this round of the barrier that tells when all have freed it. */
+	/* Freed here, and waiting in this round of the barrier that tells when all have freed it.
+	 */
 	bool leaving;
 	uint32_t round;
 	uint32_t rounds_heard;
@@ -115,6 +116,11 @@ void shunt_on_notice(struct shunt_peer *peer, const struct shunt_header *header,
 		     const void *payload);
 void shunt_on_departure(struct shunt_peer *peer, const struct shunt_header *header,
 			const void *payload);
+
+/* Gives a new team its id, and enters it in the context. */
+int shunt_team_enrol(struct shunt_team *team);
+/* Whether the team with an id from the wire has been freed here. */
+bool shunt_team_is_freed(struct shunt *ctx, uint32_t id);
 
 /* Look for dead members. */
 void shunt_team_sweep(struct shunt_team *team);
