@@ -20,6 +20,8 @@ struct job {
 	/* Neighbours in a ring of all ranks. */
 	int next;
 	int previous;
+	/* Inside test_with(): the job that it was called on. */
+	struct job *outer;
 };
 
 struct test_case {

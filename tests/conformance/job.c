@@ -70,7 +70,7 @@ void test_with(struct job *job, const char *settings, unsigned int flags,
 	       void (*body)(struct job *job))
 {
 	struct shunt_config config = { .settings = settings, .flags = flags };
-	struct job other;
+	struct job other = { .outer = job };
 
 	test_config(job, &config);
 	test_job_open(&other, &config);

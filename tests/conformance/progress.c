@@ -145,6 +145,42 @@ TEST(progress_without_helper, 1)
 	test_with(job, NULL, SHUNT_INIT_NO_HELPER, without_helper);
 }
 
+/* No rank calls this context again until all are through. */
+static void part_at_once(struct job *job)
+{
+	test_sync(job->outer);
+}
+
+TEST(progress_of_start_up_without_helper, 2)
+{
+	for (int round = 0; round < 5; round++)
+		test_with(job, NULL, SHUNT_INIT_NO_HELPER, part_at_once);
+}
+
+/* More than a ring holds. Unless it is woken, a sender this long asleep looks once a second. */
+static void fill_and_sleep(struct job *job)
+{
+	uint64_t start;
+
+	test_sync(job);
+	test_sleep((job->rank ? 10 : 100) * MILLISECOND);
+	start = test_now();
+	for (int i = 0; i < 300 && job->rank < 2; i++)
+		OK(job->rank ? shunt_send(job->world, &start, 8, 0, 0, NULL)
+			     : shunt_recv(job->world, &(uint64_t){ 0 }, 8, 1, 0, 0, NULL, NULL));
+	if (job->rank == 0) {
+		CHECK_AT_MOST((test_now() - start) / MILLISECOND, 700);
+		OK(shunt_send(job->world, NULL, 0, 1, 0, NULL));
+	} else if (job->rank == 1) {
+		OK(shunt_recv(job->world, NULL, 0, 0, 0, 0, NULL, NULL));
+	}
+}
+
+TEST(progress_when_room_returns, 2)
+{
+	test_with(job, "spin_time = 0", job->rank ? 0 : SHUNT_INIT_NO_HELPER, fill_and_sleep);
+}
+
 static void mix(struct job *job)
 {
 	test_mix(job, test_scaled(1000), 1);

@@ -95,6 +95,8 @@ static bool receive_direct(struct shunt_team *team, struct wish wish, bool block
 		return false;
 	if (!take_slot(peer, slot, wish, shunt_ring_packet_max(&peer->open_link->in)))
 		return take_mapped_slot(peer, slot, wish);
+	if (shunt_link_wants_room(peer->link))
+		shunt_link_wake(peer->link);
 	shunt_credit_settle(peer, shunt_class(SHUNT_LANE_USER));
 	return true;
 }
@@ -122,7 +124,8 @@ static always_inline bool receive_tiny(struct shunt_team *team, struct wish wish
 	struct shunt_peer *peer = team->ctx->peers[team->members[wish.rank].rank];
 	const struct shunt_slot *slot;
 
-	if (unlikely(!peer || shunt_credit_due(peer, shunt_class(SHUNT_LANE_USER))))
+	if (unlikely(!peer || !peer->open_link || shunt_link_wants_room(peer->open_link) ||
+		     shunt_credit_due(peer, shunt_class(SHUNT_LANE_USER))))
 		return false;
 	slot = next_wished(team, peer, wish, blocking);
 	return likely(slot) && take_slot(peer, slot, wish, SHUNT_COPY_SHORT_MAX);

@@ -49,6 +49,17 @@ static int settle(const struct shunt_circle *circle, struct shunt_req *req, int 
 	return shunt_fail(ret, "%s", cause);
 }
 
+/* Without the helper, a send that awaits its path would stay here until the next call. */
+static void see_off(const struct shunt_circle *circle, int rank)
+{
+	struct shunt *ctx = circle->team->ctx;
+	const struct shunt_peer *peer = ctx->peers[circle->team->members[rank].rank];
+	struct shunt_waiter waiter = { .timeout_ms = -1 };
+
+	while (!ctx->helper.running && peer->unsent && !peer->error && !check_members(circle))
+		shunt_wait_step(ctx, &waiter);
+}
+
 /* Sends our first `len` bytes back by `distance`, and takes as many from as far ahead. */
 static int swap(const struct shunt_circle *circle, int distance, const char *ours, char *theirs,
 		size_t len)
@@ -62,6 +73,8 @@ static int swap(const struct shunt_circle *circle, int distance, const char *our
 					      rank_at(circle, -distance), circle->tag, true, &send);
 
 	ret = settle(circle, send, settle(circle, receive, ret));
+	if (!ret)
+		see_off(circle, rank_at(circle, -distance));
 	if (status.len != len)
 		return shunt_fail(-EINVAL, "rank %d made another collective call than this rank",
 				  from);

@@ -173,8 +173,7 @@ unsigned int shunt_link_read(struct shunt_link *link, size_t most)
 		}
 		count++;
 	}
-	if (count && atomic_load_explicit(&link->out.memory->sleep, memory_order_relaxed) ==
-			     SHUNT_ASLEEP_FOR_ROOM)
+	if (count && shunt_link_wants_room(link))
 		shunt_link_wake(link);
 	return count;
 }

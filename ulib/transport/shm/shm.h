@@ -64,7 +64,14 @@ static always_inline bool shunt_link_asleep(const struct shunt_link *link)
 	return unlikely(atomic_load_explicit(&link->out.memory->sleep, memory_order_relaxed));
 }
 
-/* After any such store. */
+/* Whether the peer needs a wake-up once we have taken packets from its ring. */
+static always_inline bool shunt_link_wants_room(const struct shunt_link *link)
+{
+	return unlikely(atomic_load_explicit(&link->out.memory->sleep, memory_order_relaxed) ==
+			SHUNT_ASLEEP_FOR_ROOM);
+}
+
+/* After any store that the peer may be waiting for. */
 static always_inline void shunt_link_notify(struct shunt_link *link)
 {
 	atomic_signal_fence(memory_order_seq_cst);
