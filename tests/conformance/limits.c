@@ -98,6 +98,28 @@ TEST(limit_flood_of_blocking_sends, 2)
 	test_with(job, "unexpected_limit = 64 KiB", 0, blocking_flood);
 }
 
+/* The target takes nothing until the origin has been held back. */
+static void notification_flood(struct job *job)
+{
+	struct exposed exposed = test_expose(job, MEMORY_HEAP, 8, 1);
+	struct shunt_req *req = NULL;
+
+	for (int count = 0; job->rank == 0 && !req; count++) {
+		CHECK_AT_MOST(count, 100000);
+		OK(shunt_put_notify(exposed.window, NULL, 0, 1, 0, 0, 1, &req));
+		if (shunt_wait_all(&req, 1, 0) != -ETIMEDOUT)
+			CHECK(!req);
+	}
+	test_sync(job->outer);
+	OK(shunt_wait_all(&req, 1, -1));
+	test_withdraw(job, &exposed);
+}
+
+TEST(limit_flood_of_notifications, 2)
+{
+	test_with(job, NULL, SHUNT_INIT_NO_HELPER, notification_flood);
+}
+
 /* A search from the head of a queue would take 5 billion steps, and time out. */
 static void reversed(struct job *job, int source, bool expected)
 {

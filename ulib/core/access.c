@@ -87,6 +87,8 @@ void shunt_put_conclude(struct shunt_req *req)
 	bool ask = req->access.confirm || (req->len && !req->rail && !peer->link) ||
 		   (req->access.flush && peer->puts_landed != peer->puts_sent);
 
+	/* Holds back the caller, or notifications for a target that takes none would pile up. */
+	ask |= req->access.value && peer->queued >= QUEUED_MAX;
 	if (req->access.value)
 		post_notify(peer, req->remote, req->access.slot, req->access.value,
 			    ask ? SHUNT_SEND_MORE : 0);
