@@ -232,6 +232,78 @@ TEST_JOB(killed_in_mid_transfer)
 	carry_on(job);
 }
 
+/* Without helpers, a rank that sleeps leaves its connections just as they are. */
+static void open_bereaved_job(struct job *job, struct exposed *exposed, size_t len)
+{
+	struct shunt_config config = { .size = sizeof(config), .flags = SHUNT_INIT_NO_HELPER };
+	struct victim victim;
+
+	test_job_open(job, &config);
+	*exposed = test_expose(job, MEMORY_HEAP, job->rank == 0 ? len : 8, 0);
+	victim = meet_victim(job, 0);
+	doom(job, &victim, 0);
+	MOURNS(&victim, shunt_recv(job->world, NULL, 0, VICTIM, 0, 0, NULL, NULL));
+}
+
+/* Rank 0 frees a window while a packet of rank 1's put has half arrived. */
+TEST_JOB(killed_before_a_window_is_freed)
+{
+	size_t len = 16 * MIB;
+	uint8_t *buf = test_calloc(len, 1);
+	struct shunt_req *req;
+	struct exposed exposed;
+
+	open_bereaved_job(job, &exposed, len);
+	if (job->rank == 0) {
+		OK(shunt_recv(job->world, NULL, 0, 1, 1, 0, NULL, NULL));
+		OK(shunt_send(job->world, NULL, 0, 1, 1, NULL));
+		test_sleep(50 * MILLISECOND);
+		shunt_probe(job->world, 1, 2, 0, NULL, 30);
+	} else if (job->rank == 1) {
+		OK(shunt_send(job->world, NULL, 0, 0, 1, NULL));
+		OK(shunt_recv(job->world, NULL, 0, 0, 1, 0, NULL, NULL));
+		OK(shunt_put(exposed.window, buf, len, 0, 0, &req));
+		shunt_wait_all(&req, 1, 20);
+		test_sleep(200 * MILLISECOND);
+		OK(shunt_wait_all(&req, 1, -1));
+		OK(shunt_send(job->world, NULL, 0, 0, 2, NULL));
+	}
+	FAILS(shunt_window_free(exposed.window), ANY_ERROR, test_naming(VICTIM));
+	if (job->rank == 0) {
+		test_guard(exposed.memory.bytes, len);
+		OK(shunt_recv(job->world, NULL, 0, 1, 2, 0, NULL, NULL));
+		CHECK_GUARD(exposed.memory.bytes, len);
+	}
+	test_memory_free(job, &exposed.memory);
+	OK(shunt_finalize(job->ctx));
+	free(buf);
+}
+
+/* Rank 0 replaces its paths while the others, past their last sends, are leaving. */
+TEST_JOB(killed_before_a_last_reconnection)
+{
+	struct exposed exposed;
+
+	open_bereaved_job(job, &exposed, 8);
+	for (int peer = 1; job->rank == 0 && peer < SURVIVORS; peer++)
+		OK(shunt_recv(job->world, NULL, 0, peer, 1, 0, NULL, NULL));
+	for (int peer = 1; job->rank == 0 && peer < SURVIVORS; peer++)
+		OK(shunt_send(job->world, NULL, 0, peer, 1, NULL));
+	if (job->rank) {
+		OK(shunt_send(job->world, NULL, 0, 0, 1, NULL));
+		OK(shunt_recv(job->world, NULL, 0, 0, 1, 0, NULL, NULL));
+		OK(shunt_send(job->world, NULL, 0, 0, 2, NULL));
+	} else {
+		test_sleep(100 * MILLISECOND);
+	}
+	for (int peer = 1; job->rank == 0 && peer < SURVIVORS; peer++)
+		OK(shunt_reconnect(job->world, peer));
+	for (int peer = 1; job->rank == 0 && peer < SURVIVORS; peer++)
+		OK(shunt_recv(job->world, NULL, 0, peer, 2, 0, NULL, NULL));
+	OK(shunt_finalize(job->ctx));
+	free(exposed.memory.bytes);
+}
+
 /* The child outlives the bound, and has left the session so that no launcher ends it. */
 TEST_JOB(killed_leaving_a_child)
 {

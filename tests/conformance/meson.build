@@ -28,7 +28,8 @@ foreach transports, rail : conformance_rails
   endforeach
 
   foreach job : ['killed_while_awaited', 'killed_as_a_stranger', 'killed_as_a_target_on_malloc',
-      'killed_as_a_target_on_shunt_alloc', 'killed_in_mid_transfer', 'killed_leaving_a_child']
+      'killed_as_a_target_on_shunt_alloc', 'killed_in_mid_transfer', 'killed_leaving_a_child',
+      'killed_before_a_window_is_freed', 'killed_before_a_last_reconnection']
     test('@0@ @1@'.format(job, transports), rail['outside'],
       args: [survivors, '7', shunt_command, 'run', '-n', '8', '--keep-going', program,
         '--scale', '25', job],

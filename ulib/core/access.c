@@ -296,7 +296,7 @@ static struct shunt_req *start_flush(struct shunt_window *window, int rank, bool
 				     struct shunt_req *parent)
 {
 	struct shunt_peer *peer = shunt_team_peer(window->team, rank);
-	struct shunt_req *req = new_access(window, SHUNT_REQ_PUT, peer, rank, NULL, 0, 0);
+	struct shunt_req *req = shunt_req_new(peer->ctx, SHUNT_REQ_PUT, peer, &window->users);
 
 	if (!req)
 		return NULL;

@@ -15,6 +15,8 @@
 #define RETRY_DOUBLINGS 9U
 /* A report of a death can overtake the dead rank's last packets by about this much. */
 #define GRACE (20 * MILLISECOND)
+/* How long a rank that is leaving tries to replace a path that it still has packets for. */
+#define LAST_CHANCE SECOND
 
 struct shunt_peer *shunt_peer_find(struct shunt *ctx, int rank)
 {
@@ -216,14 +218,17 @@ void shunt_path_broken(struct shunt_path *path, enum shunt_break verdict, const 
 {
 	struct shunt_peer *peer = path->peer;
 	struct shunt *ctx = peer->ctx;
+	/* At the end the peer may just have left, and then a NIC answers with silence. */
+	bool parting = ctx->leaving && peer->resumed;
 	struct shunt_pairing pairing;
 
-	/* At the end a working path breaks because the peer has left; a new one, by a crossing. */
-	if (verdict == SHUNT_BREAK_DEAD || peer->error || (ctx->leaving && peer->resumed)) {
+	if (verdict == SHUNT_BREAK_DEAD || peer->error || (parting && !peer->oldest)) {
 		report_death(peer);
 		shunt_peer_fail(peer, -EHOSTDOWN, "has died: %s", why);
 		return;
 	}
+	if (parting)
+		peer->doomed_at = shunt_now(ctx) + LAST_CHANCE;
 	if (verdict == SHUNT_BREAK_UNREACHABLE) {
 		peer->ruled_out |= 1U << path->rail->index;
 		if (!shunt_card_pair(peer, &pairing)) {

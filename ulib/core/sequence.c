@@ -155,6 +155,8 @@ static void resume(struct shunt_peer *peer)
 	peer->unsent = peer->oldest;
 	peer->resumed = true;
 	peer->attempts = 0;
+	if (peer->ctx->leaving)
+		peer->doomed_at = 0;
 	shunt_bulk_resume(peer);
 	shunt_peer_backlog(peer);
 }

@@ -200,6 +200,39 @@ static int map_targets(struct shunt_window *window)
 	return 0;
 }
 
+static void flush(struct shunt_window *window, bool confirm)
+{
+	struct shunt_req *req;
+
+	if (!shunt_flush_touched(window, confirm, &req))
+		shunt_req_await(req);
+}
+
+/*
+ * After a failed exchange the others may still be using our part. Refuses them
+ * from now on, and waits until no packet refers to it: one of ours that is kept,
+ * or one of theirs that a network rail is reading into place.
+ */
+static int close_alone(struct shunt_window *window, int failure, const char *preface)
+{
+	struct shunt_team *team = window->team;
+	struct shunt_waiter waiter = { .timeout_ms = -1 };
+	char cause[SHUNT_ERROR_MAX];
+
+	shunt_save_error(cause);
+	withdraw(team->ctx, window);
+	while (window->serving)
+		shunt_wait_step(team->ctx, &waiter);
+	for (int rank = 0; rank < team->size; rank++) {
+		const struct shunt_peer *peer = team->ctx->peers[team->members[rank].rank];
+
+		if (peer && peer->rail && !peer->link)
+			shunt_window_touch(window, rank);
+	}
+	flush(window, true);
+	return shunt_fail(failure, "%s%s", preface, cause);
+}
+
 static int create(struct shunt_window *window)
 {
 	struct shunt_exposure exposure = { 0 };
@@ -212,7 +245,9 @@ static int create(struct shunt_window *window)
 	shunt_save_error(cause);
 	ret = shunt_exchange(shunt_whole_team(window->team), &exposure, sizeof(exposure), &all);
 	window->exposures = all;
-	return failure ? shunt_fail(failure, "%s", cause) : ret ?: map_targets(window);
+	if (failure)
+		return shunt_fail(failure, "%s", cause);
+	return ret ? close_alone(window, ret, "") : map_targets(window);
 }
 
 int shunt_window_create(struct shunt_team *team, void *buf, size_t len, unsigned int notifications,
@@ -245,39 +280,6 @@ int shunt_window_create(struct shunt_team *team, void *buf, size_t len, unsigned
 	return shunt_leave(team->ctx, ret);
 }
 
-static void flush(struct shunt_window *window, bool confirm)
-{
-	struct shunt_req *req;
-
-	if (!shunt_flush_touched(window, confirm, &req))
-		shunt_req_await(req);
-}
-
-/*
- * With a member dead there is no barrier, so the others may still be using our
- * part. Refuses them from now on, and waits until no packet refers to it.
- * Passes the barrier's failure on, since their last puts may not have landed.
- */
-static int close_alone(struct shunt_window *window, int failure)
-{
-	struct shunt_team *team = window->team;
-	struct shunt_waiter waiter = { .timeout_ms = -1 };
-	char cause[SHUNT_ERROR_MAX];
-
-	memcpy(cause, shunt_last_error(), strlen(shunt_last_error()) + 1);
-	withdraw(team->ctx, window);
-	while (window->serving)
-		shunt_wait_step(team->ctx, &waiter);
-	for (int rank = 0; rank < team->size; rank++) {
-		const struct shunt_peer *peer = team->ctx->peers[team->members[rank].rank];
-
-		if (peer && peer->oldest)
-			shunt_window_touch(window, rank);
-	}
-	flush(window, true);
-	return shunt_fail(failure, "the window is freed, but puts to it may be missing: %s", cause);
-}
-
 int shunt_window_free(struct shunt_window *window)
 {
 	struct shunt *ctx = window ? window->team->ctx : NULL;
@@ -291,7 +293,8 @@ int shunt_window_free(struct shunt_window *window)
 	flush(window, false);
 	ret = shunt_exchange(shunt_whole_team(window->team), NULL, 0, NULL);
 	if (ret)
-		ret = close_alone(window, ret);
+		ret = close_alone(window, ret,
+				  "the window is freed, but puts to it may be missing: ");
 	destroy(window, !ret);
 	return shunt_leave(ctx, ret);
 }
