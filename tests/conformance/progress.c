@@ -169,7 +169,8 @@ static void fill_and_sleep(struct job *job)
 		OK(job->rank ? shunt_send(job->world, &start, 8, 0, 0, NULL)
 			     : shunt_recv(job->world, &(uint64_t){ 0 }, 8, 1, 0, 0, NULL, NULL));
 	if (job->rank == 0) {
-		CHECK_AT_MOST((test_now() - start) / MILLISECOND, 700);
+		if (!test_networked(job, 1))
+			CHECK_AT_MOST((test_now() - start) / MILLISECOND, 700);
 		OK(shunt_send(job->world, NULL, 0, 1, 0, NULL));
 	} else if (job->rank == 1) {
 		OK(shunt_recv(job->world, NULL, 0, 0, 0, 0, NULL, NULL));
