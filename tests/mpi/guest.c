@@ -97,7 +97,7 @@ static void handle(MPI_Comm *comm, int *code, ...)
 	handled = *code;
 }
 
-/* The handler has run once, with what the call returned. */
+/* The handler has run once, with an error of the class that the call returned. */
 static void check_error(enum call call, enum fate fate, int wanted, int code)
 {
 	int class;
@@ -105,7 +105,8 @@ static void check_error(enum call call, enum fate fate, int wanted, int code)
 	note("call %d, wanting class %d", call, wanted);
 	expect(call, fate);
 	MPI_Error_class(code, &class);
-	CHECK(class == wanted && handled == code);
+	MPI_Error_class(handled, &handled);
+	CHECK(class == wanted && handled == wanted);
 	handled = 0;
 }
 

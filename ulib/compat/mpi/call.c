@@ -31,7 +31,7 @@ static int refuse_lengths(const struct shunt_mpi_work *work)
 
 	snprintf(cause, sizeof(cause), "it sends itself %zu bytes but expects %zu; they must match",
 		 work->src.len, work->dst.len);
-	return raise_error(work->kind, work->call.comm,
+	return raise_error(work->kind, work->comm,
 			   work->src.len > work->dst.len ? MPI_ERR_TRUNCATE : MPI_ERR_COUNT, cause);
 }
 
@@ -65,7 +65,7 @@ static int vote(const struct shunt_mpi_work *work)
 		shunt_allreduce(work->communicator->team, &any, &any, 1, SHUNT_U8, SHUNT_MAX, NULL);
 
 	if (error)
-		return shunt_mpi_fail(work->kind, work->call.comm, error);
+		return shunt_mpi_fail(work->kind, work->comm, error);
 	return any ? LEFT_GPU : MPI_SUCCESS;
 }
 
@@ -123,35 +123,40 @@ static int run_packed(struct shunt_mpi_work *work)
 	free(src);
 	free(dst);
 	if (code)
-		return raise_error(work->kind, work->call.comm, code,
+		return raise_error(work->kind, work->comm, code,
 				   code == MPI_ERR_NO_MEM
 					   ? "no memory to pack its datatype into"
 					   : "MPI cannot pack or unpack its datatype");
-	return error ? shunt_mpi_fail(work->kind, work->call.comm, error) : MPI_SUCCESS;
+	return error ? shunt_mpi_fail(work->kind, work->comm, error) : MPI_SUCCESS;
 }
 
 /* A call with wrong arguments is left for the host to refuse, before it has counted here. */
-int shunt_mpi_take_slowly(enum shunt_kind kind, struct shunt_mpi_call call)
+static int take(struct shunt_mpi_work *work, struct shunt_mpi_type types[2])
 {
-	struct shunt_mpi_work work = { .kind = kind, .call = call };
-	struct shunt_mpi_type types[2];
 	int ret;
 
 	if (!shunt_mpi_job.running)
 		return LEFT_COMMUNICATOR;
-	if (!find_reduction(&work))
+	if (!find_reduction(work))
 		return LEFT_OPERATOR;
-	work.communicator =
-		shunt_mpi_communicator_quickly(call.comm) ?: shunt_mpi_communicator_of(call.comm);
-	if (!work.communicator)
+	work->communicator =
+		shunt_mpi_communicator_quickly(work->comm) ?: shunt_mpi_communicator_of(work->comm);
+	if (!work->communicator)
 		return LEFT_COMMUNICATOR;
-	if (!assign_buffers(&work) || !examine(&work, &work.src, &types[0]) ||
-	    !examine(&work, &work.dst, &types[1]))
+	if (!assign_buffers(work) || !examine(work, &work->src, &types[0]) ||
+	    !examine(work, &work->dst, &types[1]))
 		return LEFT_ARGUMENTS;
-	ret = shunt_mpi_communicator_admit(work.communicator, call.comm);
-	if (!ret && own_lengths_differ(&work))
-		ret = refuse_lengths(&work);
-	if (!ret && shunt_mpi_job.gpus && kind != SHUNT_BARRIER)
-		ret = vote(&work);
-	return ret ?: run_packed(&work);
+	ret = shunt_mpi_communicator_admit(work->communicator, work->comm);
+	if (!ret && own_lengths_differ(work))
+		ret = refuse_lengths(work);
+	if (!ret && shunt_mpi_job.gpus && work->kind != SHUNT_BARRIER)
+		ret = vote(work);
+	return ret ?: run_packed(work);
+}
+
+int shunt_mpi_take_slowly(struct shunt_mpi_work work)
+{
+	struct shunt_mpi_type types[2];
+
+	return shunt_mpi_counted(work.kind, take(&work, types));
 }

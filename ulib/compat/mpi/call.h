@@ -32,16 +32,6 @@ struct shunt_mpi_side {
 	const void *displacements;
 };
 
-struct shunt_mpi_call {
-	struct shunt_mpi_side send;
-	struct shunt_mpi_side receive;
-	MPI_Op op;
-	int root;
-	MPI_Comm comm;
-	/* Whether the arrays hold MPI_Count and MPI_Aint, and not int. */
-	bool large;
-};
-
 struct shunt_mpi_buffer {
 	struct shunt_mpi_side given;
 	/* 0 if this rank does not use the buffer; its arguments may then be anything. */
@@ -56,9 +46,14 @@ struct shunt_mpi_buffer {
 	size_t *offsets;
 };
 
+/* An entry point zeroes it, and fills in the arguments: those down to `large`, and each `given`. */
 struct shunt_mpi_work {
 	enum shunt_kind kind;
-	struct shunt_mpi_call call;
+	MPI_Op op;
+	int root;
+	MPI_Comm comm;
+	/* Whether the arrays hold MPI_Count and MPI_Aint, and not int. */
+	bool large;
 	struct shunt_mpi_communicator *communicator;
 	struct shunt_mpi_reduction reduction;
 	/* One buffer, that of all the blocks, serves as both. Never set for a reduction. */
@@ -68,7 +63,7 @@ struct shunt_mpi_work {
 };
 
 /* call.c. Both give an MPI error code, and the first may give a reason to leave the call. */
-int shunt_mpi_take_slowly(enum shunt_kind kind, struct shunt_mpi_call call);
+int shunt_mpi_take_slowly(struct shunt_mpi_work work);
 __attribute__((cold)) int shunt_mpi_fail(enum shunt_kind kind, MPI_Comm comm, int error);
 
 static always_inline bool work_is(const struct shunt_mpi_work *work, unsigned int kinds)
@@ -80,23 +75,22 @@ static always_inline MPI_Count entry_of(const struct shunt_mpi_work *work, const
 					int index)
 {
 	_Static_assert(sizeof(MPI_Count) == sizeof(MPI_Aint), "large arrays are read alike");
-	return work->call.large ? ((const MPI_Count *)array)[index] : ((const int *)array)[index];
+	return work->large ? ((const MPI_Count *)array)[index] : ((const int *)array)[index];
 }
 
 static always_inline bool find_reduction(struct shunt_mpi_work *work)
 {
 	if (!work_is(work, REDUCTIONS))
 		return true;
-	work->reduction = shunt_mpi_reduction_of(work->call.send.type, work->call.op);
+	work->reduction = shunt_mpi_reduction_of(work->src.given.type, work->op);
 	return work->reduction.scale;
 }
 
 /* MPI_IN_PLACE stands for the buffer of one block, on a rank that has both. */
-static always_inline bool settle_in_place(struct shunt_mpi_work *work)
+static always_inline bool settle_in_place(struct shunt_mpi_work *work,
+					  struct shunt_mpi_buffer *part,
+					  const struct shunt_mpi_buffer *whole)
 {
-	struct shunt_mpi_buffer *part = work_is(work, SCATTERS) ? &work->dst : &work->src;
-	struct shunt_mpi_buffer *whole = work_is(work, SCATTERS) ? &work->src : &work->dst;
-
 	if (whole->blocks && unlikely(whole->given.buf == MPI_IN_PLACE))
 		return false;
 	if (!part->blocks || part->given.buf != MPI_IN_PLACE)
@@ -116,13 +110,11 @@ static always_inline bool assign_buffers(struct shunt_mpi_work *work)
 	struct shunt_mpi_communicator *communicator = work->communicator;
 	struct shunt_mpi_buffer *src = &work->src, *dst = &work->dst;
 	int size = communicator->size, rank = communicator->rank;
-	bool is_root = rank == work->call.root;
+	bool is_root = rank == work->root;
 
 	if (work_is(work, TO_ROOT | FROM_ROOT) &&
-	    unlikely((unsigned int)work->call.root >= (unsigned int)size))
+	    unlikely((unsigned int)work->root >= (unsigned int)size))
 		return false;
-	src->given = work->call.send;
-	dst->given = work->call.receive;
 	src->listed = work_is(work, SENDS_LISTED);
 	dst->listed = work_is(work, RECEIVES_LISTED);
 	if (work->kind != SHUNT_BARRIER && (is_root || !work_is(work, FROM_ROOT)))
@@ -132,7 +124,8 @@ static always_inline bool assign_buffers(struct shunt_mpi_work *work)
 		dst->blocks = work_is(work, GATHERS | EXCHANGES) ? size : 1;
 	if (work->kind == SHUNT_REDUCE_SCATTERV && src->given.counts)
 		dst->given.count = entry_of(work, src->given.counts, rank);
-	if (!settle_in_place(work))
+	if (!(work_is(work, SCATTERS) ? settle_in_place(work, dst, src)
+				      : settle_in_place(work, src, dst)))
 		return false;
 	if (work->kind == SHUNT_EXSCAN && !rank)
 		dst->blocks = 0;
@@ -155,8 +148,8 @@ static always_inline bool measure_list(const struct shunt_mpi_work *work,
 		if (placed && count)
 			*first = buffer->elements ? MIN(*first, entry_of(work, displacements, i))
 						  : entry_of(work, displacements, i);
-		if (unlikely(count < 0 ||
-			     __builtin_add_overflow(buffer->elements, count, &buffer->elements)))
+		if (unlikely(count < 0 || __builtin_add_overflow(buffer->elements, (size_t)count,
+								 &buffer->elements)))
 			return false;
 		buffer->lens[i] = (size_t)count * unit;
 	}
@@ -185,8 +178,8 @@ static always_inline bool measure_buffer(const struct shunt_mpi_work *work,
 		buffer->len = buffer->lens[work->communicator->rank];
 	} else {
 		if (unlikely(buffer->given.count < 0 ||
-			     __builtin_mul_overflow(buffer->given.count, buffer->blocks,
-						    &buffer->elements)))
+			     __builtin_mul_overflow((size_t)buffer->given.count,
+						    (size_t)buffer->blocks, &buffer->elements)))
 			return false;
 		buffer->len = (size_t)buffer->given.count * unit;
 	}
@@ -225,7 +218,7 @@ static always_inline int reduce(const struct shunt_mpi_work *work, struct shunt_
 
 	switch (work->kind) {
 	case SHUNT_REDUCE:
-		return shunt_reduce(team, src, dst, count, type, op, work->call.root, NULL);
+		return shunt_reduce(team, src, dst, count, type, op, work->root, NULL);
 	case SHUNT_ALLREDUCE:
 		return shunt_allreduce(team, src, dst, count, type, op, NULL);
 	case SHUNT_REDUCE_SCATTER:
@@ -247,7 +240,7 @@ static always_inline int run(const struct shunt_mpi_work *work)
 	char *used = from->blocks ? from->base : to->base;
 	char *src = work->in_place ? used : from->base, *dst = work->in_place ? used : to->base;
 	size_t len = from->blocks ? from->len : to->len;
-	int root = work->call.root;
+	int root = work->root;
 
 	shunt_mpi_idleness = 0;
 	switch (work->kind) {
@@ -286,21 +279,23 @@ static always_inline bool is_ready(const struct shunt_mpi_work *work,
 		is_direct(buffer));
 }
 
-/* Gives an MPI error code, or a reason to leave the call to the host. */
-static always_inline int shunt_mpi_take(enum shunt_kind kind, struct shunt_mpi_call call)
+/* Whether the call can go straight to shunt_mpi_take_quickly(). If not, `work` is spoiled. */
+static always_inline bool shunt_mpi_is_plain(struct shunt_mpi_work *work)
 {
-	struct shunt_mpi_work work = { .kind = kind,
-				       .call = call,
-				       .communicator = shunt_mpi_communicator_quickly(call.comm) };
+	work->communicator = shunt_mpi_communicator_quickly(work->comm);
+	return work->communicator && find_reduction(work) && assign_buffers(work) &&
+	       is_ready(work, &work->src) && is_ready(work, &work->dst) && !addresses_clash(work) &&
+	       !own_lengths_differ(work);
+}
+
+/* Gives an MPI error code. */
+static always_inline int shunt_mpi_take_quickly(const struct shunt_mpi_work *work)
+{
 	int error;
 
-	if (unlikely(!work.communicator || !find_reduction(&work) || !assign_buffers(&work) ||
-		     !is_ready(&work, &work.src) || !is_ready(&work, &work.dst) ||
-		     addresses_clash(&work) || own_lengths_differ(&work)))
-		return shunt_mpi_counted(kind, shunt_mpi_take_slowly(kind, call));
-	error = run(&work);
-	return shunt_mpi_counted(kind, unlikely(error) ? shunt_mpi_fail(kind, call.comm, error)
-						       : MPI_SUCCESS);
+	shunt_mpi_counted(work->kind, MPI_SUCCESS);
+	error = run(work);
+	return unlikely(error) ? shunt_mpi_fail(work->kind, work->comm, error) : MPI_SUCCESS;
 }
 
 #endif

@@ -3,24 +3,30 @@
 #include "call.h"
 #include "signatures.h"
 
-#define DEFINE(name, kind, signature, ...)                                                     \
-	int shunt_mpi_##name(signature(C_PARAMETER), any_handle comm)                          \
-	{                                                                                      \
-		int ret = shunt_mpi_take(                                                      \
-			kind, (struct shunt_mpi_call){ __VA_ARGS__, .comm = (MPI_Comm)comm }); \
-                                                                                               \
-		return likely(ret >= 0) ? ret : PASS(name, signature(ARGUMENT), comm);         \
+#define WORK(...) ((struct shunt_mpi_work){ .comm = (MPI_Comm)comm, .kind = __VA_ARGS__ })
+
+/* With the slow way in a function of its own, the quick way keeps its work in registers. */
+#define DEFINE(name, parameters, arguments, ...)                                         \
+	static noinline int slow_##name(parameters any_handle comm)                      \
+	{                                                                                \
+		int ret = shunt_mpi_take_slowly(WORK(__VA_ARGS__));                      \
+                                                                                         \
+		return ret >= 0 ? ret : PASS(name, arguments comm);                      \
+	}                                                                                \
+                                                                                         \
+	int shunt_mpi_##name(parameters any_handle comm)                                 \
+	{                                                                                \
+		struct shunt_mpi_work work = WORK(__VA_ARGS__);                          \
+                                                                                         \
+		return likely(shunt_mpi_is_plain(&work)) ? shunt_mpi_take_quickly(&work) \
+							 : slow_##name(arguments comm);  \
 	}
 
-int shunt_mpi_Barrier(any_handle comm)
-{
-	int ret = shunt_mpi_take(SHUNT_BARRIER, (struct shunt_mpi_call){ .comm = (MPI_Comm)comm });
+DEFINE(Barrier, , , SHUNT_BARRIER)
 
-	return likely(ret >= 0) ? ret : PASS(Barrier, comm);
-}
-
-#define USUAL(name, lower, upper, kind, signature, ...) \
-	DEFINE(name, SHUNT_##kind, signature, __VA_ARGS__)
+#define USUAL(name, lower, upper, kind, signature, ...)                                     \
+	DEFINE(name, WITH(signature(C_PARAMETER)), WITH(signature(ARGUMENT)), SHUNT_##kind, \
+	       __VA_ARGS__)
 SHUNT_MPI_COLLECTIVES(USUAL)
 
 /* One rank's large-count call matches another's usual one, so both have to be taken. */
@@ -32,8 +38,9 @@ SHUNT_MPI_COLLECTIVES(USUAL)
 #define C_COUNTS const MPI_Count *
 #define C_PLACES const MPI_Aint *
 
-#define LARGE(name, lower, upper, kind, signature, ...)           \
-	ENTRY(name##_c, signature(C_PARAMETER), any_handle comm); \
-	DEFINE(name##_c, SHUNT_##kind, signature, __VA_ARGS__, .large = true)
+#define LARGE(name, lower, upper, kind, signature, ...)                                         \
+	ENTRY(name##_c, signature(C_PARAMETER), any_handle comm);                               \
+	DEFINE(name##_c, WITH(signature(C_PARAMETER)), WITH(signature(ARGUMENT)), SHUNT_##kind, \
+	       __VA_ARGS__, .large = true)
 SHUNT_MPI_COLLECTIVES(LARGE)
 #endif

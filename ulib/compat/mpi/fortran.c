@@ -48,8 +48,6 @@
 	}                                                                   \
 	EXPORTS(fortran_##lower, lower, upper)
 
-#define WITH(...) __VA_ARGS__,
-
 FORTRAN(init, INIT, shunt_mpi_Init(NULL, NULL), , )
 FORTRAN(init_thread, INIT_THREAD, shunt_mpi_Init_thread(NULL, NULL, *required, provided),
 	WITH(MPI_Fint *required, MPI_Fint *provided), WITH(required, provided))

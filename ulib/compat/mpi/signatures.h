@@ -4,7 +4,7 @@
  *
  * A signature lists its parameters but the last, the communicator, as P(sort, name).
  * A language defines each sort's type and conversion. The rest of a row fills in
- * struct shunt_mpi_call.
+ * struct shunt_mpi_work.
  */
 #ifndef SHUNT_MPI_SIGNATURES_H
 #define SHUNT_MPI_SIGNATURES_H
@@ -16,7 +16,7 @@
 	P(BUFFER, side), P(COUNTS, side##_counts), P(PLACES, side##_places), P(TYPE, side##_type)
 #define OPERANDS(P, sort) P(BUFFER, src), P(BUFFER, dst), P(sort, count), P(TYPE, type), P(OP, op)
 
-#define ROOTED_ONE(P) ONE(P, buf), P(INT, root)
+#define ROOTED_ONE(P) ONE(P, dst), P(INT, root)
 #define ONE_ONE(P) ONE(P, src), ONE(P, dst)
 #define ONE_LIST(P) ONE(P, src), LIST(P, dst)
 #define LIST_LIST(P) LIST(P, src), LIST(P, dst)
@@ -27,22 +27,20 @@
 #define REDUCING_LIST(P) OPERANDS(P, COUNTS)
 #define ROOTED_REDUCING(P) REDUCING(P), P(INT, root)
 
-#define AS_ONE(side)                                                   \
-	{                                                              \
-		side, (MPI_Datatype)side##_type, .count = side##_count \
-	}
-#define AS_LIST(side)                                                           \
-	{                                                                       \
-		side, (MPI_Datatype)side##_type, .counts = side##_counts,       \
-						 .displacements = side##_places \
-	}
-#define AS_OPERANDS(field)                                                                        \
-	{ src, (MPI_Datatype)type, .field = count }, { dst, (MPI_Datatype)type, .field = count }, \
-		.op = (MPI_Op)op
+#define GIVEN(side, pointer, handle) \
+	.side.given.buf = (pointer), .side.given.type = (MPI_Datatype)(handle)
+#define AS_ONE(side) GIVEN(side, side, side##_type), .side.given.count = side##_count
+#define AS_LIST(side)                                                       \
+	GIVEN(side, side, side##_type), .side.given.counts = side##_counts, \
+					.side.given.displacements = side##_places
+#define AS_BOTH AS_ONE(dst), GIVEN(src, dst, dst_type), .src.given.count = dst_count
+#define AS_OPERANDS(field)                                                      \
+	GIVEN(src, src, type), GIVEN(dst, dst, type), .src.given.field = count, \
+						      .dst.given.field = count, .op = (MPI_Op)op
 
 /* X(name in C, in lower case, in upper case, Shunt's kind, signature, ...) */
 #define SHUNT_MPI_COLLECTIVES(X)                                                                  \
-	X(Bcast, bcast, BCAST, BCAST, ROOTED_ONE, AS_ONE(buf), AS_ONE(buf), .root = root)         \
+	X(Bcast, bcast, BCAST, BCAST, ROOTED_ONE, AS_BOTH, .root = root)                          \
 	X(Gather, gather, GATHER, GATHER, ROOTED_ONE_ONE, AS_ONE(src), AS_ONE(dst), .root = root) \
 	X(Gatherv, gatherv, GATHERV, GATHERV, ROOTED_ONE_LIST, AS_ONE(src), AS_LIST(dst),         \
 	  .root = root)                                                                           \
@@ -64,6 +62,8 @@
 	X(Exscan, exscan, EXSCAN, EXSCAN, REDUCING, AS_OPERANDS(count))
 
 #define ARGUMENT(sort, name) name
+/* A list that something follows. */
+#define WITH(...) __VA_ARGS__,
 
 #define C_PARAMETER(sort, name) C_##sort name
 #define C_BUFFER void *
