@@ -37,14 +37,14 @@ static int refuse_lengths(const struct shunt_mpi_work *work)
 
 /* A type is not looked at unless it has elements: hosts differ on whether it must be valid. */
 static bool examine(const struct shunt_mpi_work *work, struct shunt_mpi_buffer *buffer,
-		    struct shunt_mpi_type *derived)
+		    struct shunt_mpi_memo *memo)
 {
 	const struct shunt_mpi_type *type = shunt_mpi_predefined(buffer->given.type);
 
 	if (!buffer->blocks)
 		return true;
-	if (!type->handle && shunt_mpi_describe(buffer->given.type, derived))
-		type = derived;
+	if (!type->handle && shunt_mpi_recall(buffer->given.type, memo))
+		type = &memo->type;
 	return measure_buffer(work, buffer, type) && (type->handle || !buffer->elements);
 }
 
@@ -131,7 +131,7 @@ static int run_packed(struct shunt_mpi_work *work)
 }
 
 /* A call with wrong arguments is left for the host to refuse, before it has counted here. */
-static int take(struct shunt_mpi_work *work, struct shunt_mpi_type types[2])
+static int take(struct shunt_mpi_work *work)
 {
 	int ret;
 
@@ -143,8 +143,8 @@ static int take(struct shunt_mpi_work *work, struct shunt_mpi_type types[2])
 		shunt_mpi_communicator_quickly(work->comm) ?: shunt_mpi_communicator_of(work->comm);
 	if (!work->communicator)
 		return LEFT_COMMUNICATOR;
-	if (!assign_buffers(work) || !examine(work, &work->src, &types[0]) ||
-	    !examine(work, &work->dst, &types[1]))
+	if (!assign_buffers(work) || !examine(work, &work->src, &work->communicator->memos[0]) ||
+	    !examine(work, &work->dst, &work->communicator->memos[1]))
 		return LEFT_ARGUMENTS;
 	ret = shunt_mpi_communicator_admit(work->communicator, work->comm);
 	if (!ret && own_lengths_differ(work))
@@ -156,7 +156,5 @@ static int take(struct shunt_mpi_work *work, struct shunt_mpi_type types[2])
 
 int shunt_mpi_take_slowly(struct shunt_mpi_work work)
 {
-	struct shunt_mpi_type types[2];
-
-	return shunt_mpi_counted(work.kind, take(&work, types));
+	return shunt_mpi_counted(work.kind, take(&work));
 }

@@ -10,7 +10,7 @@
 #ifndef SHUNT_MPI_CALL_H
 #define SHUNT_MPI_CALL_H
 
-#include "types.h"
+#include "communicator.h"
 
 #define KIND(name) (1U << SHUNT_##name)
 #define GATHERS (KIND(GATHER) | KIND(GATHERV) | KIND(ALLGATHER) | KIND(ALLGATHERV))

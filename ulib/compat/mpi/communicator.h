@@ -7,7 +7,7 @@
 #ifndef SHUNT_MPI_COMMUNICATOR_H
 #define SHUNT_MPI_COMMUNICATOR_H
 
-#include "job.h"
+#include "types.h"
 
 struct shunt_mpi_communicator {
 	/* NULL while calls are left to the host. */
@@ -20,6 +20,8 @@ struct shunt_mpi_communicator {
 	int patience;
 	/* Tells its shunt_team_create() from other threads'. */
 	uint32_t tag;
+	/* The derived types that it last sent and received. */
+	struct shunt_mpi_memo memos[2];
 	/* Room for a v-form's lengths and offsets: four arrays of `size`. */
 	size_t arrays[];
 };
@@ -30,11 +32,6 @@ extern struct shunt_mpi_slot {
 	_Atomic any_handle handle;
 	struct shunt_mpi_communicator *communicator;
 } shunt_mpi_slots[1 << SHUNT_MPI_SLOT_BITS];
-
-static always_inline size_t shunt_mpi_hash(any_handle handle, int bits)
-{
-	return (uint32_t)handle * UINT32_C(0x9e3779b1) >> (32 - bits);
-}
 
 /* NULL unless it has a slot, which it has only if it has a team and no rank has a GPU. */
 static always_inline struct shunt_mpi_communicator *shunt_mpi_communicator_quickly(MPI_Comm comm)

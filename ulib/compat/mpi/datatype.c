@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Finds out how a datatype lies in memory, and has the host pack those with gaps. */
-#include <limits.h>
+/* Finds out how a datatype lies in memory. */
 #include <stdlib.h>
 
 #include "types.h"
@@ -11,6 +10,8 @@
 /* Each derived type's attribute points to one of these, so that it is decoded once. */
 static bool verdicts[2] = { false, true };
 static int key;
+/* A handle is reused only after its free, so the program orders this for any thread that cares. */
+static _Atomic uint64_t types_freed;
 #if MPI_VERSION >= 4
 /* NULL in a host that is older than our header. */
 static typeof(&PMPI_Type_get_envelope_c) newer_envelope;
@@ -74,7 +75,7 @@ static bool parts_follow(const struct contents *contents, int depth)
 	return true;
 }
 
-/* For a type without gaps, whose data may still be permuted. To say no is always safe. */
+/* A type without gaps may still permute its data. To say no is always safe. */
 static bool is_in_order(MPI_Datatype handle, int depth)
 {
 	int counts[3];
@@ -128,7 +129,7 @@ static void measure(MPI_Datatype handle, struct shunt_mpi_type *type, int depth)
 	*type = (struct shunt_mpi_type){
 		.handle = (any_handle)handle, .size = (size_t)size, .extent = extent, .start = start
 	};
-	type->solid = size == span && (depth ? is_in_order(handle, depth) : recall_order(handle));
+	type->solid = (depth ? is_in_order(handle, depth) : recall_order(handle)) && size == span;
 	type->dense = type->solid && size == extent;
 }
 /* NOLINTEND(misc-no-recursion) */
@@ -145,6 +146,18 @@ bool shunt_mpi_describe(MPI_Datatype handle, struct shunt_mpi_type *type)
 	return true;
 }
 
+bool shunt_mpi_recall(MPI_Datatype handle, struct shunt_mpi_memo *memo)
+{
+	uint64_t freed = atomic_load_explicit(&types_freed, memory_order_relaxed);
+
+	if (handle && memo->type.handle == (any_handle)handle && memo->types_freed == freed)
+		return true;
+	if (!shunt_mpi_describe(handle, &memo->type))
+		return false;
+	memo->types_freed = freed;
+	return true;
+}
+
 static int never_copy(MPI_Datatype type, int its_key, void *arg, void *value, void *copy,
 		      int *copied)
 {
@@ -152,8 +165,9 @@ static int never_copy(MPI_Datatype type, int its_key, void *arg, void *value, vo
 	return MPI_SUCCESS;
 }
 
-static int keep(MPI_Datatype type, int its_key, void *value, void *arg)
+static int count_freed(MPI_Datatype type, int its_key, void *value, void *arg)
 {
+	atomic_fetch_add_explicit(&types_freed, 1, memory_order_relaxed);
 	return MPI_SUCCESS;
 }
 
@@ -162,60 +176,5 @@ void shunt_mpi_datatypes_open(void)
 #if MPI_VERSION >= 4
 	newer_envelope = shunt_mpi_find("PMPI_Type_get_envelope_c");
 #endif
-	PMPI(Type_create_keyval)(never_copy, keep, &key, NULL);
-}
-
-/* `len` bytes, however many they are. */
-static MPI_Datatype commit_bytes(size_t len)
-{
-	MPI_Datatype parts[] = { MPI_DATATYPE_NULL, MPI_PACKED }, bytes;
-	int counts[] = { (int)(len / MIB), (int)(len % MIB) };
-	MPI_Aint places[] = { 0, (MPI_Aint)(len - len % MIB) };
-
-	PMPI(Type_contiguous)(MIB, MPI_PACKED, &parts[0]);
-	PMPI(Type_create_struct)(2, counts, places, parts, &bytes);
-	PMPI(Type_free)(&parts[0]);
-	PMPI(Type_commit)(&bytes);
-	return bytes;
-}
-
-/* A message to oneself serves where MPI_Pack does not: past 2 GiB, and MPICH's at MPI_BOTTOM. */
-static int mail(MPI_Datatype type, void *buf, int count, char *packed, size_t len, bool packing)
-{
-	static atomic_uint letters;
-	/* Threads need tags of their own; any host has this many. */
-	int tag = (int)(atomic_fetch_add_explicit(&letters, 1, memory_order_relaxed) % 32767);
-	MPI_Datatype bytes = commit_bytes(len);
-	int ret = packing ? PMPI(Sendrecv)(buf, count, type, 0, tag, packed, 1, bytes, 0, tag,
-					   shunt_mpi_job.quiet, MPI_STATUS_IGNORE)
-			  : PMPI(Sendrecv)(packed, 1, bytes, 0, tag, buf, count, type, 0, tag,
-					   shunt_mpi_job.quiet, MPI_STATUS_IGNORE);
-
-	PMPI(Type_free)(&bytes);
-	return ret;
-}
-
-int shunt_mpi_convey(const struct shunt_mpi_type *type, uintptr_t buf, size_t count, char *packed,
-		     bool packing)
-{
-	MPI_Datatype handle = (MPI_Datatype)type->handle;
-	int ret = MPI_SUCCESS;
-
-	while (!ret && count && type->size) {
-		int now = (int)MIN(count, MAX(INT_MAX / type->size, 1)), position = 0;
-		size_t len = (size_t)now * type->size;
-
-		if (len > INT_MAX || !buf)
-			ret = mail(handle, (void *)buf, now, packed, len, packing);
-		else if (packing)
-			ret = PMPI(Pack)((void *)buf, now, handle, packed, (int)len, &position,
-					 shunt_mpi_job.quiet);
-		else
-			ret = PMPI(Unpack)(packed, (int)len, &position, (void *)buf, now, handle,
-					   shunt_mpi_job.quiet);
-		buf += now * type->extent;
-		packed += len;
-		count -= (size_t)now;
-	}
-	return ret;
+	PMPI(Type_create_keyval)(never_copy, count_freed, &key, NULL);
 }

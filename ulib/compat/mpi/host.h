@@ -42,6 +42,11 @@ static always_inline void *shunt_mpi_symbol(void *_Atomic *place, const char *na
  */
 typedef uintptr_t any_handle;
 
+static always_inline size_t shunt_mpi_hash(any_handle handle, int bits)
+{
+	return (uint32_t)handle * UINT32_C(0x9e3779b1) >> (32 - bits);
+}
+
 /* Declares the function that is exported as MPI_name. */
 #define ENTRY(name, ...)                                                                  \
 	__attribute__((visibility("default"))) int shunt_mpi_##name(__VA_ARGS__) __asm__( \

@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "communicator.h"
-#include "types.h"
 
 /* Asking the host to progress takes long enough to slow a short wait, so those go without. */
 #define IDLE_CALLS_PER_PROGRESS 8

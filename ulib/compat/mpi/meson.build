@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 mpi_sources = files('call.c', 'collectives.c', 'communicator.c', 'datatype.c', 'fortran.c',
-  'host.c', 'job.c', 'memory.c', 'predefined.c', 'report.c')
+  'host.c', 'job.c', 'memory.c', 'pack.c', 'predefined.c', 'report.c')
 
 mpi_options = {
   # A fused multiply-add would make a complex product depend on the order of its operands.

@@ -3,7 +3,7 @@
 #ifndef SHUNT_MPI_TYPES_H
 #define SHUNT_MPI_TYPES_H
 
-#include "communicator.h"
+#include "job.h"
 
 /* MPI's operators are numbered as Shunt's, and two follow. */
 enum {
@@ -29,6 +29,12 @@ struct shunt_mpi_type {
 	bool solid;
 	bool dense;
 	struct shunt_mpi_reduction reductions[SHUNT_MPI_OPERATORS];
+};
+
+/* A derived type's description, which holds until any type that we have seen is freed. */
+struct shunt_mpi_memo {
+	uint64_t types_freed;
+	struct shunt_mpi_type type;
 };
 
 /* Both are filled in during MPI_Init. The first is a hash table, never more than half full. */
@@ -63,7 +69,10 @@ void shunt_mpi_types_open(void);
 void shunt_mpi_datatypes_open(void);
 /* False if the host would not communicate with this type. */
 bool shunt_mpi_describe(MPI_Datatype handle, struct shunt_mpi_type *type);
-/* Copies `count` elements at `buf` to or from `packed`. Returns an MPI error code. */
+/* The same, unless `memo` already has the answer. */
+bool shunt_mpi_recall(MPI_Datatype handle, struct shunt_mpi_memo *memo);
+
+/* pack.c: copies `count` elements at `buf` to or from `packed`. Returns an MPI error code. */
 int shunt_mpi_convey(const struct shunt_mpi_type *type, uintptr_t buf, size_t count, char *packed,
 		     bool packing);
 
