@@ -2,19 +2,33 @@
 /* Life beside the host: its progress, its memory, its error handlers, GPUs and MPI_Finalize. */
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "harness.h"
 
 #define LONG_LEN (4 * MIB)
 
-/* Rank 0 waits in a barrier, which the last rank reaches only once rank 0's host has done its part.
- */
+/* Rank 0 waits in a barrier, which the last rank reaches only after rank 0's host has moved. */
+static void wait_beside_message(char *data, MPI_Datatype type, bool sends)
+{
+	MPI_Request request;
+
+	if (sends)
+		MPI_Send_init(data, 1, type, world_size - 1, 0, WORLD, &request);
+	else
+		MPI_Recv_init(data, 1, type, world_size - 1, 0, WORLD, &request);
+	OK(MPI_Start(&request));
+	OK(MPI_Barrier(WORLD));
+	OK(PMPI_Wait(&request, MPI_STATUS_IGNORE));
+	MPI_Request_free(&request);
+}
+
+/* The gaps keep the host from reading the other rank's memory by itself. */
 void test_progress(void)
 {
 	char *data = calloc(2, LONG_LEN);
 	int last = world_size - 1;
-	MPI_Request request = MPI_REQUEST_NULL;
 	MPI_Datatype gapped;
 
 	CHECK(data);
@@ -22,22 +36,17 @@ void test_progress(void)
 	MPI_Type_commit(&gapped);
 	for (int sends = 0; last && sends < 2; sends++) {
 		check_sum(WORLD, TAKEN);
-		if (world_rank == 0 && sends)
-			MPI_Isend(data, 1, gapped, last, 0, WORLD, &request);
-		else if (world_rank == 0)
-			MPI_Irecv(data, 1, gapped, last, 0, WORLD, &request);
-		if (world_rank == last) {
-			usleep(20000);
-			if (sends)
-				MPI_Recv(data, 1, gapped, 0, 0, WORLD, MPI_STATUS_IGNORE);
-			else
-				MPI_Ssend(data, 1, gapped, 0, 0, WORLD);
-		}
 		expect(BARRIER, TAKEN);
-		MPI_Barrier(WORLD);
-		/* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): a null request is allowed.
-		 */
-		CHECK(MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS);
+		if (world_rank == 0) {
+			wait_beside_message(data, gapped, sends);
+			continue;
+		}
+		usleep(20000);
+		if (world_rank == last && sends)
+			MPI_Recv(data, 1, gapped, 0, 0, WORLD, MPI_STATUS_IGNORE);
+		else if (world_rank == last)
+			MPI_Ssend(data, 1, gapped, 0, 0, WORLD);
+		OK(MPI_Barrier(WORLD));
 	}
 	MPI_Type_free(&gapped);
 	free(data);
@@ -67,6 +76,15 @@ static void check_window(int *words, int count)
 	MPI_Win_free(&window);
 }
 
+static _Thread_local size_t discarded;
+
+/* The hosts' registration caches learn by this hook, among others, that pages are going. */
+int madvise(void *addr, size_t len, int advice)
+{
+	discarded += advice == MADV_REMOVE ? len : 0;
+	return (int)syscall(SYS_madvise, addr, len, advice);
+}
+
 void test_memory(void)
 {
 	int count = MIB / sizeof(int), *words = allocate(MIB, MPI_INFO_NULL, TAKEN);
@@ -87,6 +105,15 @@ void test_memory(void)
 	MPI_Info_free(&info);
 	CHECK(MPI_Free_mem(allocate(0, MPI_INFO_NULL, ARGUMENTS)) == MPI_SUCCESS);
 	CHECK(MPI_Free_mem(words) == MPI_SUCCESS);
+}
+
+void test_discard(void)
+{
+	void *block = allocate(MIB, MPI_INFO_NULL, TAKEN);
+
+	discarded = 0;
+	OK(MPI_Free_mem(block));
+	CHECK(discarded >= MIB);
 }
 
 static int handled;

@@ -21,9 +21,9 @@ static const struct {
 	{ "lacking", test_lacking }, { "communicators", test_communicators },
 	{ "churn", test_churn },     { "spawn", test_spawn },
 	{ "threads", test_threads }, { "progress", test_progress },
-	{ "memory", test_memory },   { "errors", test_errors },
-	{ "gpu", test_gpu },	     { "ending", test_ending },
-	{ "fatal", test_fatal },
+	{ "memory", test_memory },   { "discard", test_discard },
+	{ "errors", test_errors },   { "gpu", test_gpu },
+	{ "ending", test_ending },   { "fatal", test_fatal },
 };
 
 #ifdef MPICH
@@ -35,7 +35,9 @@ unsigned int ucp_worker_progress(void *worker)
 	static _Thread_local unsigned int (*next)(void *worker);
 	unsigned int events;
 
-	next = next ?: dlsym(RTLD_NEXT, __func__);
+	if (!next)
+		next = dlsym(RTLD_NEXT, __func__);
+	CHECK(next);
 	events = next(worker);
 	if (!events)
 		sched_yield();
@@ -78,8 +80,8 @@ void check_sum(MPI_Comm comm, enum fate fate)
 	int sum = -1, wanted;
 
 	expect(ALLREDUCE, fate);
-	EITHER(false, Allreduce, &world_rank, &sum, 1, MPI_INT, MPI_SUM, comm);
-	EITHER(true, Allreduce, &world_rank, &wanted, 1, MPI_INT, MPI_SUM, comm);
+	OK(MPI_Allreduce(&world_rank, &sum, 1, MPI_INT, MPI_SUM, comm));
+	OK(PMPI_Allreduce(&world_rank, &wanted, 1, MPI_INT, MPI_SUM, comm));
 	CHECK(sum == wanted);
 }
 

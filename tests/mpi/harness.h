@@ -51,8 +51,16 @@ enum fate {
 /* This rank makes one such call. */
 void expect(enum call call, enum fate fate);
 
-#define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
 _Noreturn void fail(const char *file, int line, const char *what);
+
+static inline void check(bool right, const char *file, int line, const char *what)
+{
+	if (!right)
+		fail(file, line, what);
+}
+
+#define CHECK(condition) check(condition, __FILE__, __LINE__, #condition)
+#define OK(call) CHECK((call) == MPI_SUCCESS)
 /* Says what this thread is trying, for the report of a failure. */
 printf_like(1, 2) void note(const char *format, ...);
 
@@ -80,6 +88,7 @@ void test_threads(void);
 /* guest.c */
 void test_progress(void);
 void test_memory(void);
+void test_discard(void);
 void test_errors(void);
 void test_gpu(void);
 void test_ending(void);

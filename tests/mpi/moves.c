@@ -195,10 +195,10 @@ static bool call_large(const struct trial *trial, const struct side *src, const 
 		places[i % 2][i / 2] = (i % 2 ? dst : src)->places[i / 2];
 	}
 	if (trial->call == ALLTOALLV)
-		EITHER(false, Alltoallv_c, src->buf, counts[0], places[0], src->type, dst->buf,
-		       counts[1], places[1], dst->type, trial->comm);
+		OK(MPI_Alltoallv_c(src->buf, counts[0], places[0], src->type, dst->buf, counts[1],
+				   places[1], dst->type, trial->comm));
 	else if (trial->call == BCAST)
-		EITHER(false, Bcast_c, dst->buf, dst->count, dst->type, trial->root, trial->comm);
+		OK(MPI_Bcast_c(dst->buf, dst->count, dst->type, trial->root, trial->comm));
 	return trial->call == ALLTOALLV || trial->call == BCAST;
 }
 #endif
@@ -216,23 +216,23 @@ static void call(const struct trial *trial, const struct side *src, const struct
 #endif
 	switch (trial->call) {
 	case BCAST:
-		return EITHER(false, Bcast, ONE(dst), root, comm);
+		return OK(MPI_Bcast(ONE(dst), root, comm));
 	case GATHER:
-		return EITHER(false, Gather, ONE(src), ONE(dst), root, comm);
+		return OK(MPI_Gather(ONE(src), ONE(dst), root, comm));
 	case GATHERV:
-		return EITHER(false, Gatherv, ONE(src), LIST(dst), root, comm);
+		return OK(MPI_Gatherv(ONE(src), LIST(dst), root, comm));
 	case SCATTER:
-		return EITHER(false, Scatter, ONE(src), ONE(dst), root, comm);
+		return OK(MPI_Scatter(ONE(src), ONE(dst), root, comm));
 	case SCATTERV:
-		return EITHER(false, Scatterv, LIST(src), ONE(dst), root, comm);
+		return OK(MPI_Scatterv(LIST(src), ONE(dst), root, comm));
 	case ALLGATHER:
-		return EITHER(false, Allgather, ONE(src), ONE(dst), comm);
+		return OK(MPI_Allgather(ONE(src), ONE(dst), comm));
 	case ALLGATHERV:
-		return EITHER(false, Allgatherv, ONE(src), LIST(dst), comm);
+		return OK(MPI_Allgatherv(ONE(src), LIST(dst), comm));
 	case ALLTOALL:
-		return EITHER(false, Alltoall, ONE(src), ONE(dst), comm);
+		return OK(MPI_Alltoall(ONE(src), ONE(dst), comm));
 	default:
-		return EITHER(false, Alltoallv, LIST(src), LIST(dst), comm);
+		return OK(MPI_Alltoallv(LIST(src), LIST(dst), comm));
 	}
 }
 
@@ -327,9 +327,9 @@ void test_buffers(void)
 	MPI_Allgather(&words[world_rank], 1, MPI_INT, words, 1, MPI_INT, WORLD);
 	CHECK(words[0] == 300 && words[last] == 300 + last);
 	expect(BCAST, TAKEN);
-	EITHER(false, Bcast, NULL, 0, world_rank ? MPI_DATATYPE_NULL : MPI_INT, 0, WORLD);
+	OK(MPI_Bcast(NULL, 0, world_rank ? MPI_DATATYPE_NULL : MPI_INT, 0, WORLD));
 	expect(BARRIER, TAKEN);
-	EITHER(false, Barrier, WORLD);
+	OK(MPI_Barrier(WORLD));
 }
 
 /* One element of over 2 GiB, with gaps, against many with none. It needs 4.5 GiB. */

@@ -11,6 +11,7 @@
 #include "job.h"
 #include "signatures.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names, types and lists. */
 #define EXPORT(function, symbol)                                        \
 	extern typeof(function) function##_as_##symbol __asm__(#symbol) \
 		__attribute__((alias(#function), visibility("default")));
@@ -114,3 +115,4 @@ static void check_init_thread(MPI_Fint *required, MPI_Fint *provided, MPI_Fint *
 }
 EXPORT_F77(check_init_thread, init_thread, INIT_THREAD)
 #endif
+/* NOLINTEND(bugprone-macro-parentheses) */

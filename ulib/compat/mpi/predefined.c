@@ -24,6 +24,7 @@ MPI_Op shunt_mpi_operators[SHUNT_MPI_OPERATORS];
 		}                                                                                 \
 	}
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments name types. */
 #define COMPLEX(name, part)                   \
 	struct __attribute__((packed)) name { \
 		part _Complex value;          \
@@ -50,6 +51,7 @@ static inline bool wins(bool better, bool worse, bool nan, bool other_nan, bool 
 	};                                                                                   \
 	KERNEL(least_##name, name, WINNER(one.value < other.value, other.value < one.value)) \
 	KERNEL(greatest_##name, name, WINNER(other.value < one.value, one.value < other.value))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 COMPLEX(float_complex, float)
 COMPLEX(double_complex, double)
