@@ -117,10 +117,13 @@ static struct choice choose(struct shunt_phase trial)
 	unsigned int kind = 1U << trial.part.kind;
 	struct choice best = { shunt_algorithms, .cost = HUGE_VAL };
 
-	/* The two scans order their operands differently, so the real costs must not decide. */
+	/*
+	 * The two scans order their operands differently, so the real costs must not
+	 * decide. Few CPUs are assumed, which favours the one with less traffic.
+	 */
 	if (kind & SHUNT_SCANS) {
 		group.costs = &reference;
-		group.cpus = group.size;
+		group.cpus = MAX(group.size / 4.0, 1);
 		trial.group = &group;
 	}
 	if (algorithm && algorithm->kinds & kind) {
