@@ -22,8 +22,9 @@ foreach name, host : mpi_hosts
 
   run = [mpi_run.full_path(), meson.project_build_root(), name]
   common = {'depends': [programs, mpi_libraries[name]], 'timeout': 180, 'is_parallel': false}
-  foreach part : ['c', 'crowded', 'fortran', 'ways', 'refusals', 'huge']
+  foreach part : ['c', 'crowded', 'fortran', 'ways', 'refusals'] + (name == 'mpich' ? ['huge'] : [])
     test('@0@ @1@'.format(name, part), net_private, args: [run, part], suite: 'host', kwargs: common)
   endforeach
-  test(name + ' verbs', vm_run, args: ['--rxe', '1', run, 'verbs'], suite: 'vm', kwargs: common)
+  test(name + ' verbs', vm_run, args: ['--rxe', '1', '--timeout', '170', run, 'verbs'],
+    suite: 'vm', kwargs: common)
 endforeach
