@@ -19,8 +19,16 @@
 #define SHUNT_POSTS 15
 #define SHUNT_POST_PAYLOAD 232
 #define SHUNT_BUFFERS 8
-/* As a post's `buffer`: the data is its payload. */
+/* As a post's `buffer`: the data is its payload, or lies in trays. */
 #define SHUNT_IN_POST UINT32_MAX
+#define SHUNT_IN_TRAYS (UINT32_MAX - 1)
+
+/*
+ * A pair that exchanges long blocks has two trays in each heap, and each member
+ * fills the one that it has just emptied: those lines are already in its cache.
+ */
+#define SHUNT_CELL_MAX (64 * KIB)
+#define SHUNT_TRAY (SHUNT_CELL_MAX + CACHE_LINE)
 
 /* As a board's `pieces`: the owner wants no more of this pass, however many there are. */
 #define SHUNT_ALL_PIECES (UINT32_MAX - 1)

@@ -283,17 +283,6 @@ static int combine_slice(struct shunt_stage *stage)
 	return 0;
 }
 
-/* Puts our post before our next look at others': we see a withdrawal, or it sees our offer. */
-static void order_post(void)
-{
-#pragma GCC diagnostic push
-#if defined(__SANITIZE_THREAD__) && !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wtsan"
-#endif
-	atomic_thread_fence(memory_order_seq_cst);
-#pragma GCC diagnostic pop
-}
-
 /* Only once it can read every board, as it must to withdraw the offer safely. */
 static int make_offer(struct shunt_stage *stage)
 {
@@ -308,7 +297,8 @@ static int make_offer(struct shunt_stage *stage)
 	shunt_publish(stage, SHUNT_OFFERED, stage->everyone);
 	if (stage->pass.intake == SHUNT_TAKE_COPIES)
 		copy_own(stage);
-	order_post();
+	/* With the one in shunt_stage_abandon(): it sees our offer, or we see its withdrawal. */
+	atomic_thread_fence(memory_order_seq_cst);
 	stage->phase = SHUNT_COLLECTING;
 	stage->met = 0;
 	return SHUNT_STAGE_MOVED;
@@ -374,7 +364,7 @@ bool shunt_stage_abandon(struct shunt_stage *stage)
 		shunt_publish(stage, SHUNT_WITHDRAWN, stage->everyone);
 	if (stage->phase != SHUNT_COLLECTING && stage->phase != SHUNT_CLOSING)
 		return true;
-	order_post();
+	atomic_thread_fence(memory_order_seq_cst);
 	for (int i = 0; i < stage->size; i++) {
 		const struct shunt_post *post = NULL;
 

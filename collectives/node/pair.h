@@ -124,7 +124,7 @@ static always_inline const char *shunt_pair_await(struct shunt_stage *stage, siz
 	if (unlikely(post->signature != stage->signature ||
 		     atomic_load_explicit(&post->pieces, memory_order_acquire) != 1))
 		return NULL;
-	if (piece_len > SHUNT_POST_PAYLOAD)
+	if (piece_len > SHUNT_POST_PAYLOAD || private_lens)
 		piece = shunt_find_piece(other, post, 0, piece_len);
 	if (private_lens &&
 	    unlikely(!piece || post->stride != piece_len - sizeof(len) ||

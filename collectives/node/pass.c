@@ -61,6 +61,58 @@ static bool is_heard(const struct shunt_stage *stage)
 	return readers.count > 1 || (readers.count && readers.members[0] != stage->me);
 }
 
+/* Each fills as many trays as it empties, so the shorter block is padded with empty pieces. */
+static void consider_trays(struct shunt_stage *stage, size_t out_len)
+{
+	const struct shunt_pass *pass = &stage->pass;
+	size_t len;
+
+	shunt_in_block(pass, !stage->me, &len);
+	len = MAX(len, out_len);
+	stage->swaps = len >= SHUNT_DIRECT_MIN && pass->piece <= SHUNT_CELL_MAX;
+	if (!stage->swaps)
+		return;
+	stage->to_post = stage->to_take = count_pieces(pass, len);
+	stage->first_swap = stage->next_swap;
+	stage->next_swap += stage->to_post;
+}
+
+/* A piece starts from its writer's heap, but every other time round from the reader's. */
+static char *tray_of(const struct shunt_stage *stage, uint32_t piece, bool writing)
+{
+	uint32_t swap = stage->first_swap + piece;
+
+	return stage->trays[swap / 2 % 2 == writing] + swap % 2 * SHUNT_TRAY;
+}
+
+static int claim_tray(struct shunt_stage *stage, char **to)
+{
+	void *trays = stage->trays[0];
+	int ret = trays ? 0 : shunt_heap_alloc(&stage->ctx->shm->heap, 2 * SHUNT_TRAY, &trays);
+
+	if (ret)
+		return ret;
+	stage->trays[0] = trays;
+	if (stage->posted >= stage->taken + 2)
+		return SHUNT_STAGE_STUCK;
+	*to = tray_of(stage, stage->posted, true);
+	return SHUNT_STAGE_DONE;
+}
+
+static void point_at_trays(struct shunt_stage *stage)
+{
+	stage->post->stride = (uint32_t)stage->stride;
+	stage->post->buffer = SHUNT_IN_TRAYS;
+	stage->post->buffers.at = shunt_heap_offset(&stage->ctx->shm->heap, stage->trays[0], 1);
+}
+
+static const char *find_tray(struct shunt_stage *stage, const struct shunt_post *post, size_t len)
+{
+	stage->trays[1] =
+		shunt_peer_map(stage->contacts[!stage->me].peer, post->buffers.at, 2 * SHUNT_TRAY);
+	return stage->trays[1] && len <= SHUNT_TRAY ? tray_of(stage, stage->taken, false) : NULL;
+}
+
 void shunt_pass_begin(struct shunt_stage *stage)
 {
 	const struct shunt_pass *pass = &stage->pass;
@@ -75,6 +127,9 @@ void shunt_pass_begin(struct shunt_stage *stage)
 	stage->posted = stage->taken = 0;
 	stage->met = 0;
 	stage->phase = SHUNT_STAGING;
+	stage->swaps = false;
+	if (stage->size == 2 && pass->readers.count == 2 && pass->writers.count == 2)
+		consider_trays(stage, longest);
 }
 
 /* Makes the buffers fit any piece of this pass. That is rarely needed more than once. */
@@ -106,6 +161,8 @@ static int claim_piece(struct shunt_stage *stage, char **to)
 {
 	size_t len = piece_len(stage, stage->stride);
 
+	if (stage->swaps)
+		return claim_tray(stage, to);
 	*to = stage->post->payload;
 	if (len <= SHUNT_POST_PAYLOAD)
 		return SHUNT_STAGE_DONE;
@@ -134,7 +191,9 @@ static int fill_piece(struct shunt_stage *stage)
 			((uint64_t *)(void *)(to + cells * stage->stride))[cell] = len;
 		stage->ctx->stats.bytes_copied += part;
 	}
-	if (!stage->posted)
+	if (!stage->posted && stage->swaps)
+		point_at_trays(stage);
+	else if (!stage->posted)
 		shunt_point_at(stage, to, stage->stride);
 	return SHUNT_STAGE_DONE;
 }
@@ -168,8 +227,11 @@ static int find_cell(struct shunt_stage *stage, int writer, size_t len, const ch
 	if (pieces <= stage->taken || pieces >= SHUNT_WITHDRAWN)
 		return SHUNT_STAGE_STUCK;
 	stride = shunt_read_once(post->stride);
-	piece = shunt_find_piece(&stage->contacts[writer], post, stage->taken,
-				 piece_len(stage, stride));
+	if (unlikely(stage->swaps != (post->buffer == SHUNT_IN_TRAYS)))
+		return SHUNT_STAGE_MISMATCH;
+	piece = stage->swaps ? find_tray(stage, post, piece_len(stage, stride))
+			     : shunt_find_piece(&stage->contacts[writer], post, stage->taken,
+						piece_len(stage, stride));
 	if (unlikely(!piece))
 		return shunt_stage_refuse(stage, writer);
 	if (pass->private_lens && !stage->taken &&
@@ -208,12 +270,13 @@ static int take_copies(struct shunt_stage *stage)
 		size_t len;
 		char *to = shunt_in_block(pass, writer, &len);
 
-		if (at && at >= len)
+		/* Even an empty tray has to be waited for. */
+		if (at && at >= len && !(stage->swaps && stage->taken < stage->to_post))
 			continue;
 		outcome = find_part(stage, writer, len, &from);
 		if (outcome != SHUNT_STAGE_DONE)
 			return outcome;
-		if (len && from != to + at)
+		if (at < len && from != to + at)
 			shunt_copy(to + at, from, part_len(pass, len, at));
 	}
 	return SHUNT_STAGE_DONE;
@@ -252,7 +315,8 @@ static void count_taken(struct shunt_stage *stage)
 	bool last = ++stage->taken == stage->to_take;
 
 	stage->met = 0;
-	if (last ? stage->posted == stage->to_post : stage->taken % (SHUNT_BUFFERS / 2))
+	if (stage->swaps ||
+	    (last ? stage->posted == stage->to_post : stage->taken % (SHUNT_BUFFERS / 2)))
 		return;
 	shunt_report(stage, last ? SHUNT_ALL_PIECES : stage->taken);
 	shunt_notify(stage, stage->pass.writers);

@@ -158,7 +158,7 @@ static always_inline const char *shunt_find_piece(struct shunt_contact *writer,
 
 	if (buffer == SHUNT_IN_POST)
 		return len <= SHUNT_POST_PAYLOAD ? post->payload : NULL;
-	if (unlikely(len > room || room > UINT64_MAX / SHUNT_BUFFERS))
+	if (unlikely(buffer >= SHUNT_BUFFERS || len > room || room > UINT64_MAX / SHUNT_BUFFERS))
 		return NULL;
 	buffers = shunt_peer_map(writer->peer, post->buffers.at, SHUNT_BUFFERS * room);
 	if (unlikely(!buffers))

@@ -6,7 +6,6 @@
 #include "collectives/node/state.h"
 
 /* Each piece costs a few crossings of a line, but the buffers should fit a core's own cache. */
-#define CELL_MAX (64 * KIB)
 #define CELL_MIN (2 * KIB)
 #define PIECE_MAX (128 * KIB)
 /* The longest vector that climbs the tree. */
@@ -34,7 +33,7 @@ static size_t cell_len(const struct shunt_stage *stage, bool spread)
 
 	if (spread && stage->size > 2)
 		len >>= 32 - __builtin_clz((unsigned int)stage->size - 2);
-	len = MAX(MIN(len, CELL_MAX), CELL_MIN);
+	len = MAX(MIN(len, SHUNT_CELL_MAX), CELL_MIN);
 	return shunt_whole_elements(stage, len);
 }
 
@@ -86,7 +85,7 @@ static size_t one_way_piece(const struct shunt_stage *stage)
 	const size_t *lens = pass->out.lens ?: pass->in.lens;
 	size_t len = lens ? lens[!stage->me] : pass->out.each, piece = SHUNT_DIRECT_MIN;
 
-	while (piece < CELL_MAX && piece * piece / SHUNT_DIRECT_MIN < len)
+	while (piece < SHUNT_CELL_MAX && piece * piece / SHUNT_DIRECT_MIN < len)
 		piece *= 2;
 	return shunt_whole_elements(stage, piece);
 }

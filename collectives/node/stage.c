@@ -21,6 +21,8 @@ void shunt_stage_close(struct shunt_stage *stage, bool quiet)
 
 	if (quiet && stage->buffers)
 		shunt_heap_free(heap, stage->buffers, SHUNT_BUFFERS * stage->room);
+	if (quiet && stage->trays[0])
+		shunt_heap_free(heap, stage->trays[0], 2 * SHUNT_TRAY);
 	if (quiet && stage->table)
 		shunt_heap_free(heap, stage->table, shunt_table_len(stage));
 	shunt_stage_drop_layout(stage);
@@ -157,7 +159,7 @@ static int step(struct shunt_stage *stage)
 		take_sounding(stage);
 	shunt_pass_end(stage);
 	shunt_notify(stage, stage->pass.open ? stage->everyone : stage->pass.writers);
-	if (stage->other && staging && stage->to_post && stage->pass.readers.count)
+	if (stage->other && staging && !stage->swaps && stage->to_post && stage->pass.readers.count)
 		shunt_look_ahead(stage, stage->stride);
 	else
 		shunt_prefetch(stage->post, 1, true);

@@ -141,6 +141,12 @@ struct shunt_stage {
 	uint64_t buffers_at;
 	size_t room;
 	uint32_t next_buffer;
+	/* This member's and the other's; whether the pass uses them; its first piece, and the
+	 * next's. */
+	char *trays[2];
+	bool swaps;
+	uint32_t first_swap;
+	uint32_t next_swap;
 	struct shunt_use buffer_uses[SHUNT_BUFFERS];
 	struct shunt_use post_uses[SHUNT_POSTS];
 
