@@ -283,6 +283,15 @@ static int combine_slice(struct shunt_stage *stage)
 	return 0;
 }
 
+/*
+ * Puts our post before our next look at the others': a member that withdraws sees
+ * an offer, or its maker sees the withdrawal. Inlined, it draws a warning under TSan.
+ */
+static noinline void order_post(void)
+{
+	atomic_thread_fence(memory_order_seq_cst);
+}
+
 /* Only once it can read every board, as it must to withdraw the offer safely. */
 static int make_offer(struct shunt_stage *stage)
 {
@@ -297,8 +306,7 @@ static int make_offer(struct shunt_stage *stage)
 	shunt_publish(stage, SHUNT_OFFERED, stage->everyone);
 	if (stage->pass.intake == SHUNT_TAKE_COPIES)
 		copy_own(stage);
-	/* With the one in shunt_stage_abandon(): it sees our offer, or we see its withdrawal. */
-	atomic_thread_fence(memory_order_seq_cst);
+	order_post();
 	stage->phase = SHUNT_COLLECTING;
 	stage->met = 0;
 	return SHUNT_STAGE_MOVED;
@@ -364,7 +372,7 @@ bool shunt_stage_abandon(struct shunt_stage *stage)
 		shunt_publish(stage, SHUNT_WITHDRAWN, stage->everyone);
 	if (stage->phase != SHUNT_COLLECTING && stage->phase != SHUNT_CLOSING)
 		return true;
-	atomic_thread_fence(memory_order_seq_cst);
+	order_post();
 	for (int i = 0; i < stage->size; i++) {
 		const struct shunt_post *post = NULL;
 

@@ -119,7 +119,7 @@ static inline int shunt_stage_refuse(struct shunt_stage *stage, int neighbour)
 static always_inline const struct shunt_post *shunt_post_on(const struct shunt_stage *stage,
 							    const struct shunt_board *board)
 {
-	return (const void *)((const char *)board + ((char *)stage->post - (char *)stage->board));
+	return &board->posts[stage->post - stage->board->posts];
 }
 
 /* DONE if the neighbour's board can be read. */

@@ -263,9 +263,20 @@ TEST(node_corrupt_posts_are_refused, 2)
 	}
 }
 
+static size_t heap_used(struct job *job)
+{
+	size_t used;
+
+	OK(shunt_enter(job->ctx));
+	used = job->ctx->shm->heap.used;
+	shunt_leave(job->ctx, 0);
+	return used;
+}
+
+/* Each takes half a MiB, and a few may linger until all members have freed them. */
 TEST(node_teams_give_their_memory_back, 2)
 {
-	size_t used = 0;
+	size_t before = heap_used(job);
 
 	for (int turn = 0; turn < 100; turn++) {
 		struct shunt_team *team = test_team(job);
@@ -273,9 +284,6 @@ TEST(node_teams_give_their_memory_back, 2)
 
 		OK(shunt_allreduce(team, sums, sums, ARRAY_SIZE(sums), SHUNT_F64, SHUNT_SUM, NULL));
 		OK(shunt_team_free(team));
-		OK(shunt_enter(job->ctx));
-		used = turn <= 3 ? job->ctx->shm->heap.used : used;
-		CHECK_EQUAL(job->ctx->shm->heap.used, used);
-		shunt_leave(job->ctx, 0);
 	}
+	CHECK_AT_MOST(heap_used(job) - before, 10 * MIB);
 }
