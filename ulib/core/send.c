@@ -9,7 +9,9 @@
 
 /* From here up, one copy out of the heap beats two through the ring. */
 #define MAPPED_MIN (4 * KIB)
-/* With no CPU idle, the copy that is kept of a longer network message costs more than a handshake.
+/*
+ * With no CPU idle, keeping a copy of a collective's longer network message costs
+ * more than a handshake; sooner if other transfers are under way to hide that.
  */
 #define CROWDED_KEEP_MAX (384 * KIB)
 
@@ -141,7 +143,8 @@ static bool goes_ahead(struct shunt_peer *peer, enum shunt_lane lane, const void
 	if (ctx->settings.eager_limit != SHUNT_AUTO)
 		return true;
 	if (!peer->link)
-		return len <= CROWDED_KEEP_MAX || !ctx->crowded;
+		return lane != SHUNT_LANE_COLLECTIVE || !ctx->crowded ||
+		       len * MIN(ctx->requests.pending + 1, 3) <= CROWDED_KEEP_MAX;
 	return len < MAPPED_MIN || ctx->crowded || !shunt_heap_offset(&ctx->shm->heap, buf, len);
 }
 
