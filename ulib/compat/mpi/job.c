@@ -7,7 +7,7 @@
 #include "communicator.h"
 
 /* Asking the host to progress takes long enough to slow a short wait, so those go without. */
-#define IDLE_CALLS_PER_PROGRESS 8
+#define IDLE_CALLS_UNDISTURBED 32
 
 struct shunt_mpi_job shunt_mpi_job;
 _Thread_local unsigned int shunt_mpi_idleness;
@@ -50,7 +50,9 @@ static int keep_host_moving(void *arg)
 {
 	int found;
 
-	if (++shunt_mpi_idleness % IDLE_CALLS_PER_PROGRESS == 0)
+	if (shunt_mpi_idleness < IDLE_CALLS_UNDISTURBED)
+		shunt_mpi_idleness++;
+	else
 		PMPI(Iprobe)(MPI_ANY_SOURCE, 0, silent, &found, MPI_STATUS_IGNORE);
 	return 1;
 }
