@@ -15,6 +15,7 @@
 #define SHARE_MIN (32 * KIB)
 /* A longer block has left its writer's own cache by the time that it is written again. */
 #define CACHED_MAX (512 * KIB)
+#define BOUNCE (16 * KIB)
 
 size_t shunt_mean_len(const struct shunt_stage *stage)
 {
@@ -207,6 +208,27 @@ static int pull(struct shunt_stage *stage, int writer)
 	return ret;
 }
 
+/* Goes by way of the stack where the two places in a page would slow it: see SHUNT_SKEW. */
+static void copy_far(void *to, const void *from, size_t len)
+{
+	char room[BOUNCE + SHUNT_HEAP_PAGE];
+	char *bounce = room + ((uintptr_t)from + SHUNT_SKEW - (uintptr_t)room) % SHUNT_HEAP_PAGE;
+	size_t lead = ((uintptr_t)to - (uintptr_t)from) % SHUNT_HEAP_PAGE;
+
+	if (!lead || lead >= CACHE_LINE) {
+		shunt_copy_long(to, from, len);
+		return;
+	}
+	for (size_t at = 0; at < len; at += BOUNCE) {
+		size_t part = MIN(BOUNCE, len - at);
+
+		shunt_copy_long(bounce, (const char *)from + at, part);
+		/* Or the compiler would make one copy of the two. */
+		__asm__ volatile("" : : "r"(bounce) : "memory");
+		shunt_copy_long((char *)to + at, bounce, part);
+	}
+}
+
 static int push(struct shunt_stage *stage, int reader)
 {
 	size_t len, part;
@@ -219,7 +241,7 @@ static int push(struct shunt_stage *stage, int reader)
 		return 0;
 	ret = find_block(stage, reader, true, len, &to);
 	if (!ret && len)
-		shunt_copy_long(to + len - part, from + len - part, part);
+		(stage->far ? copy_far : shunt_copy_long)(to + len - part, from + len - part, part);
 	stage->ctx->stats.bytes_direct += part;
 	return ret;
 }

@@ -87,12 +87,10 @@ static char *tray_of(const struct shunt_stage *stage, uint32_t piece, bool writi
 
 static int claim_tray(struct shunt_stage *stage, char **to)
 {
-	void *trays = stage->trays[0];
-	int ret = trays ? 0 : shunt_heap_alloc(&stage->ctx->shm->heap, 2 * SHUNT_TRAY, &trays);
+	int ret = stage->trays[0] ? 0 : shunt_stage_alloc(stage, 2 * SHUNT_TRAY, &stage->trays[0]);
 
 	if (ret)
 		return ret;
-	stage->trays[0] = trays;
 	if (stage->posted >= stage->taken + 2)
 		return SHUNT_STAGE_STUCK;
 	*to = tray_of(stage, stage->posted, true);
@@ -138,7 +136,7 @@ static noinline int grow_buffers(struct shunt_stage *stage)
 	struct shunt_heap *heap = &stage->ctx->shm->heap;
 	size_t stride = roundup(stage->pass.piece, CACHE_LINE);
 	size_t room = roundup(piece_len(stage, stride), CACHE_LINE);
-	void *buffers;
+	char *buffers;
 	int ret;
 
 	for (int i = 0; i < SHUNT_BUFFERS; i++) {
@@ -146,11 +144,10 @@ static noinline int grow_buffers(struct shunt_stage *stage)
 		if (ret != SHUNT_STAGE_DONE)
 			return ret;
 	}
-	ret = shunt_heap_alloc(heap, SHUNT_BUFFERS * room, &buffers);
+	ret = shunt_stage_alloc(stage, SHUNT_BUFFERS * room, &buffers);
 	if (ret)
 		return ret;
-	if (stage->buffers)
-		shunt_heap_free(heap, stage->buffers, SHUNT_BUFFERS * stage->room);
+	shunt_stage_free(stage, stage->buffers, SHUNT_BUFFERS * stage->room);
 	stage->buffers = buffers;
 	stage->buffers_at = shunt_heap_offset(heap, buffers, 1);
 	stage->room = room;

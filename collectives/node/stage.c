@@ -15,14 +15,30 @@
 /* Reading the clock, and a line from a core that shares no cache with this one. */
 #define FAR_NS 130
 
+int shunt_stage_alloc(struct shunt_stage *stage, size_t len, char **buffers)
+{
+	void *block;
+	int ret = shunt_heap_alloc(&stage->ctx->shm->heap, SHUNT_SKEW + len, &block);
+
+	if (!ret)
+		*buffers = (char *)block + SHUNT_SKEW;
+	return ret;
+}
+
+void shunt_stage_free(struct shunt_stage *stage, char *buffers, size_t len)
+{
+	if (buffers)
+		shunt_heap_free(&stage->ctx->shm->heap, buffers - SHUNT_SKEW, SHUNT_SKEW + len);
+}
+
 void shunt_stage_close(struct shunt_stage *stage, bool quiet)
 {
 	struct shunt_heap *heap = &stage->ctx->shm->heap;
 
-	if (quiet && stage->buffers)
-		shunt_heap_free(heap, stage->buffers, SHUNT_BUFFERS * stage->room);
-	if (quiet && stage->trays[0])
-		shunt_heap_free(heap, stage->trays[0], 2 * SHUNT_TRAY);
+	if (quiet) {
+		shunt_stage_free(stage, stage->buffers, SHUNT_BUFFERS * stage->room);
+		shunt_stage_free(stage, stage->trays[0], 2 * SHUNT_TRAY);
+	}
 	if (quiet && stage->table)
 		shunt_heap_free(heap, stage->table, shunt_table_len(stage));
 	shunt_stage_drop_layout(stage);

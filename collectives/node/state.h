@@ -16,6 +16,13 @@
 /* For shorter blocks, going straight between callers' buffers is not worth a second meeting. */
 #define SHUNT_DIRECT_MIN (8 * KIB)
 
+/*
+ * On AMD's cores a string copy to just above its source's place in a page gives up
+ * whole-line stores, which makes it several times slower into a far core's lines.
+ * Callers' buffers mostly start near a page's start, so ours start this far in.
+ */
+#define SHUNT_SKEW (SHUNT_HEAP_PAGE / 2)
+
 /* Each level of the tree at least halves the members. */
 #define SHUNT_LEVELS_MAX 20
 
@@ -171,6 +178,9 @@ struct shunt_stage {
 
 /* stage.c. Like the public ones, these and the steps below return an outcome or an error. */
 
+/* Buffers in the heap, which start at SHUNT_SKEW. NULL may be freed. */
+int shunt_stage_alloc(struct shunt_stage *stage, size_t len, char **buffers);
+void shunt_stage_free(struct shunt_stage *stage, char *buffers, size_t len);
 int shunt_stage_meet(struct shunt_stage *stage, int neighbour);
 /* Connects, and wakes it. NULL with the error text set. */
 struct shunt_peer *shunt_stage_introduce(struct shunt_stage *stage, int neighbour);
