@@ -29,6 +29,14 @@ struct shunt_settings {
 	/* Comma-separated device names without spaces; empty by default. */
 	char rails[SHUNT_SETTING_TEXT_MAX];
 	char exclude[SHUNT_SETTING_TEXT_MAX];
+	/* The most rails that carry one peer's traffic at once; 4. */
+	uint64_t max_rails;
+	/* Whether rails of different transports share a peer's traffic; off. */
+	bool mix_transports;
+	/* How long a peer may be without a rail, in nanoseconds; 10 s. */
+	uint64_t rail_timeout;
+	/* Whether each rank prints its rails' counters at the end; off. */
+	bool rail_report;
 	/* Makes any fallback an error; off. */
 	bool strict;
 	/* The longest message sent ahead of its receive; SHUNT_AUTO leaves it to the rail. */

@@ -13,7 +13,7 @@
 	X(unexpected_peak, "the most that unexpected_bytes has been")                     \
 	X(bytes_copied, "payload bytes that went out through a ring, buffer or socket")   \
 	X(bytes_direct, "payload bytes moved straight between users' buffers")            \
-	X(bytes_rearranged, "bytes that collectives' schedules copied within this rank") \
+	X(bytes_rearranged, "bytes that collectives' schedules copied within this rank")  \
 	X(work_requests, "send-side work requests posted to a NIC")                       \
 	X(doorbells, "calls that handed outgoing work to a NIC or a socket")              \
 	X(peers, "peers in use")                                                          \
@@ -32,6 +32,21 @@
 struct shunt_stats {
 #define X(name, meaning) uint64_t name;
 	SHUNT_STAT_LIST(X)
+#undef X
+};
+
+#define SHUNT_RAIL_STAT_LIST(X)                                                   \
+	X(bytes_sent, "payload bytes sent in packets or written by RDMA")         \
+	X(bytes_received, "payload bytes received in packets or read by RDMA")    \
+	X(packets_sent, "packets and transfers started")                          \
+	X(packets_lost, "those of them that a broken connection did not deliver") \
+	X(failures, "times that a peer's traffic had to leave the rail")          \
+	X(recoveries, "times that it came back")
+
+/* Of one network rail. */
+struct shunt_rail_stats {
+#define X(name, meaning) uint64_t name;
+	SHUNT_RAIL_STAT_LIST(X)
 #undef X
 };
 

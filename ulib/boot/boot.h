@@ -11,7 +11,7 @@
 
 #include "base/util.h"
 
-#define SHUNT_CARD_MAX 480
+#define SHUNT_CARD_MAX 720
 #define SHUNT_RANKS_MAX (1 << 20)
 
 struct shunt_boot {

@@ -21,7 +21,7 @@
 #define BASE64 sodium_base64_VARIANT_URLSAFE_NO_PADDING
 #define TEXT_ROOM (sodium_base64_ENCODED_LEN(SHUNT_CARD_MAX, BASE64) + 1)
 #define KEY "shunt-%u-%d-%u"
-#define KEY_ROOM ((int)sizeof("shunt-4294967295-1048575-640"))
+#define KEY_ROOM ((int)sizeof("shunt-4294967295-1048575-960"))
 
 struct pmi_job {
 	struct shunt_boot boot;

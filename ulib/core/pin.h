@@ -74,7 +74,7 @@ void shunt_cache_close(struct shunt *ctx);
 
 /* Registers a range for one user, evicting others if need be. -EAGAIN: its pages are changing. */
 int shunt_pin_create(struct shunt *ctx, struct shunt_rail *rail, enum shunt_pin_kind kind,
-		     uintptr_t start, size_t len, unsigned int access, struct shunt_pin **pin);
+		     uintptr_t start, size_t len, unsigned int access, struct shunt_pin **result);
 /* Nobody finds the pin any more, and it goes as soon as it has no user. */
 void shunt_pin_retire(struct shunt *ctx, struct shunt_pin *pin);
 

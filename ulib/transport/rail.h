@@ -3,12 +3,13 @@
  * What the core asks of a transport. A rail is one transport on one device; a
  * path is one two-way connection over a rail to one peer, which carries packets
  * reliably and in order until it breaks. The core sequences packets, keeps them
- * until they are acknowledged and replaces paths, so a rail never resends or
- * reconnects.
+ * until they are acknowledged, spreads them over rails and replaces paths, so a
+ * rail never resends or reconnects. A rail may have paths to several rails of one
+ * peer at once; their epochs differ.
  *
  * Everything runs under the context's lock and must not block. A rail calls
- * offer, ready, place, deliver, transferred and broken only from its progress,
- * tick and watch functions. Inside those calls the core may call any operation
+ * link_changed, offer, ready, place, deliver, transferred and broken only from its
+ * progress, tick and watch functions. Inside those calls the core may call any operation
  * but progress, tick and destroy, even close on the path concerned; so a rail
  * frees a closed path later.
  */
@@ -25,6 +26,14 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "wire structures are u
 #define SHUNT_WIRE_VERSION 1
 #define SHUNT_ADDRESS_MAX 160
 #define SHUNT_PROOF_LEN 16
+/* The most rails that a transport may add. */
+#define SHUNT_PORTS_MAX 8
+/*
+ * Paths that replace each other have epochs that differ by multiples of this. A
+ * rail may replace a path by itself: it prepares one with a later epoch while the
+ * old one works, and then both ends offer it.
+ */
+#define SHUNT_EPOCH_STEP 16U
 
 /* Opens every packet. A rail looks only at `len`, the payload's length. */
 struct shunt_header {
@@ -78,9 +87,32 @@ struct shunt_transfer {
 	size_t posted;
 };
 
+/* How likely two rails are to be joined; the core pairs the likeliest first. */
+enum shunt_reach {
+	/* Two hosts have the same address, as with docker0: neither rail leads to the other host.
+	 */
+	SHUNT_REACH_TWIN = -1,
+	SHUNT_REACH_NONE,
+	/* Through a router, perhaps. Add the number of leading bits that the addresses share. */
+	SHUNT_REACH_ROUTED,
+	/* On one subnet. */
+	SHUNT_REACH_DIRECT = SHUNT_REACH_ROUTED + 129,
+	/* Inside one host, where a second pair of this transport would add nothing. */
+	SHUNT_REACH_LOCAL,
+};
+
+/* What the kernel or the NIC knows of a path's far end, whatever the process there is doing. */
+enum shunt_contact {
+	SHUNT_CONTACT_UNKNOWN,
+	/* Its host has answered all that was sent. */
+	SHUNT_CONTACT_MADE,
+	/* Its host has left repeated attempts unanswered, for a second or more. */
+	SHUNT_CONTACT_LOST,
+};
+
 struct shunt_rail_ops {
-	/* Whether a rail of this transport with that address is worth trying. Symmetric. */
-	bool (*reaches)(struct shunt_rail *rail, const void *address, size_t len);
+	/* An enum shunt_reach, for a rail of this transport with that address. Symmetric. */
+	int (*reaches)(struct shunt_rail *rail, const void *address, size_t len);
 	/* Starts a connection, which ends in `ready` or `broken`; a paused peer only delays it. */
 	int (*connect)(struct shunt_rail *rail, int rank, uint32_t epoch, const void *address,
 		       size_t len, struct shunt_path **path);
@@ -92,7 +124,12 @@ struct shunt_rail_ops {
 	 */
 	int (*send)(struct shunt_path *path, const struct shunt_header *header, const void *payload,
 		    unsigned int flags);
-	/* Sends what SHUNT_SEND_MORE has held back, on every path. */
+	/* Optional. Asked a few times a second about a path that is connecting, or silent. */
+	enum shunt_contact (*contact)(struct shunt_path *path);
+	/*
+	 * Sends what SHUNT_SEND_MORE has held back, on every path. This and the
+	 * next three may be NULL if the transport's first rail does them for all.
+	 */
 	void (*flush)(struct shunt_rail *rail);
 	/* Polls once. Returns more than 0 if anything moved. Nearly free on a rail with no path. */
 	int (*progress)(struct shunt_rail *rail);
@@ -109,7 +146,7 @@ struct shunt_rail_ops {
 	void (*unpin)(struct shunt_rail *rail, struct shunt_key *key);
 	/* Always accepted, and queued if need be. A path's transfers finish in order. */
 	void (*transfer)(struct shunt_path *path, struct shunt_transfer *transfer);
-	/* After every path that the core knows of has been closed and all memory unpinned. */
+	/* After all paths are closed and all memory is unpinned; the last rail added goes first. */
 	void (*destroy)(struct shunt_rail *rail);
 };
 
@@ -117,6 +154,9 @@ struct shunt_rail_ops {
 struct shunt_rail {
 	const struct shunt_rail_ops *ops;
 	char device[64];
+	/* Its directory in sysfs, such as /sys/class/net/eth0, which tells its adapter; or empty.
+	 */
+	char sysfs[96];
 	/* What peers need to connect. Every rank may keep every other's, so keep it short. */
 	uint8_t address[SHUNT_ADDRESS_MAX];
 	size_t address_len;
@@ -126,13 +166,20 @@ struct shunt_rail {
 	size_t eager_max;
 	/* The shortest transfer that repays registering memory just for it. */
 	size_t pin_min;
-	/* Rough costs, for choosing algorithms. */
+	/* Rough costs. The rate is the link's nominal one; the core measures the real one. */
 	uint32_t latency_ns;
 	uint32_t bytes_per_us;
 	/* The core's. */
 	enum shunt_transport_id transport;
 	int index;
 	bool proven;
+	bool down;
+	/* Equal for the ports of one adapter; and whether that is on another NUMA node. */
+	uint8_t adapter;
+	bool far;
+	/* When the long data given to it so far should have left. */
+	uint64_t free_at;
+	struct shunt_rail_stats stats;
 };
 
 /* A descriptor in the context's epoll set; level-triggered. */
@@ -157,14 +204,17 @@ struct shunt_host {
 enum shunt_break {
 	/* This connection is gone, or the peer preferred its own. The core connects again. */
 	SHUNT_BREAK_RETRY,
-	/* No way to the peer was found over this rail. The core tries the next. */
+	/* No way to the peer was found over this rail. The core uses others, and tries again. */
 	SHUNT_BREAK_UNREACHABLE,
-	/* A kernel or NIC says that the peer is no more. */
+	/* A kernel or NIC says that the peer is no more. Believed once no other rail reaches it. */
 	SHUNT_BREAK_DEAD,
 };
 
 struct shunt_host_ops {
-	/* While opening: hands over a rail, best first. On failure it has been destroyed. */
+	/*
+	 * While opening: hands over a rail, in an order that like hosts share, such
+	 * as by name. On failure it has been destroyed.
+	 */
 	int (*add_rail)(struct shunt_host *host, struct shunt_rail *rail);
 	/* While opening: records a device, used or not, and why, for `shunt info`. */
 	printf_like(4, 5) void (*note_device)(struct shunt_host *host, const char *device,
@@ -187,6 +237,8 @@ struct shunt_host_ops {
 	void (*forget_fd)(int fd);
 	void (*close_fd)(int fd);
 
+	/* The device has lost or regained its link. On a loss the core closes the rail's paths. */
+	void (*link_changed)(struct shunt_host *host, struct shunt_rail *rail, bool up);
 	/*
 	 * A peer that has proved itself connects. If this returns false the
 	 * core keeps the path that it has; the rail then drops this one, and

@@ -64,7 +64,7 @@ void shunt_link_fail(struct shunt_link *link, const char *why)
 	host->ops->tick_by(host, 0);
 }
 
-static bool shm_reaches(struct shunt_rail *rail, const void *address, size_t len)
+static int shm_reaches(struct shunt_rail *rail, const void *address, size_t len)
 {
 	return len == sizeof(struct address) && !memcmp(rail->address, address, sizeof(uint64_t));
 }

@@ -142,7 +142,7 @@ static bool worth_trying(const struct tcp_card *mine, const struct tcp_card *the
 	return false;
 }
 
-bool shunt_tcp_reaches(struct shunt_rail *rail, const void *address, size_t len)
+int shunt_tcp_reaches(struct shunt_rail *rail, const void *address, size_t len)
 {
 	struct tcp_card card;
 

@@ -197,7 +197,7 @@ bool shunt_tcp_card_has(const struct tcp_card *card, const struct in6_addr *ip);
 bool shunt_tcp_card_add(struct tcp_card *card, const struct in6_addr *ip);
 size_t shunt_tcp_card_pack(const struct tcp_card *card, uint8_t address[SHUNT_ADDRESS_MAX]);
 bool shunt_tcp_card_unpack(struct tcp_card *card, const void *address, size_t len);
-bool shunt_tcp_reaches(struct shunt_rail *rail, const void *address, size_t len);
+int shunt_tcp_reaches(struct shunt_rail *rail, const void *address, size_t len);
 /* Lists the ways to the owner of `card`, best first, and returns how many. */
 size_t shunt_tcp_routes(const struct tcp_rail *tcp, const struct tcp_card *card,
 			struct tcp_route routes[TCP_IPS_MAX]);

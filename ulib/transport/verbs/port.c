@@ -50,7 +50,7 @@ static enum gid_class class_of(const struct verbs_address *address)
 	return classify(address->gid, address->gid_type);
 }
 
-bool shunt_verbs_reaches(struct shunt_rail *base, const void *address, size_t len)
+int shunt_verbs_reaches(struct shunt_rail *base, const void *address, size_t len)
 {
 	const struct verbs_address *ours = &verbs_rail(base)->port.address;
 	struct verbs_address theirs;

@@ -249,7 +249,7 @@ static inline struct verbs_rail *rail_of(const struct verbs_path *path)
 }
 
 /* port.c */
-bool shunt_verbs_reaches(struct shunt_rail *base, const void *address, size_t len);
+int shunt_verbs_reaches(struct shunt_rail *base, const void *address, size_t len);
 struct ibv_ah_attr shunt_verbs_route(const struct verbs_rail *rail, const struct verbs_address *to);
 
 /* rail.c */
