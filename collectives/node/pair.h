@@ -103,7 +103,7 @@ static always_inline bool shunt_pair_post(struct shunt_stage *stage, const struc
 static always_inline const char *shunt_pair_await(struct shunt_stage *stage, size_t len,
 						  bool private_lens)
 {
-	struct shunt_contact *other = stage->other;
+	struct shunt_partner *other = stage->other;
 	const struct shunt_post *post = shunt_post_on(stage, other->board);
 	size_t piece_len = shunt_pair_piece_len(len, private_lens);
 	unsigned int spins = SHUNT_PAIR_SPINS;

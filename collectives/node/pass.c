@@ -4,7 +4,7 @@
 
 static int is_past(struct shunt_stage *stage, int reader, const struct shunt_use *use)
 {
-	struct shunt_contact *contact = &stage->contacts[reader];
+	struct shunt_partner *contact = &stage->contacts[reader];
 	int outcome = shunt_reach(stage, reader);
 	uint64_t pass;
 

@@ -134,7 +134,7 @@ static always_inline int shunt_reach(struct shunt_stage *stage, int neighbour)
 static always_inline int shunt_post_of(struct shunt_stage *stage, int neighbour,
 				       const struct shunt_post **post)
 {
-	struct shunt_contact *contact = &stage->contacts[neighbour];
+	struct shunt_partner *contact = &stage->contacts[neighbour];
 	int outcome = shunt_reach(stage, neighbour);
 
 	if (unlikely(outcome != SHUNT_STAGE_DONE))
@@ -148,7 +148,7 @@ static always_inline int shunt_post_of(struct shunt_stage *stage, int neighbour,
 }
 
 /* A piece of `len` bytes that has been posted; NULL if the post points outside shared memory. */
-static always_inline const char *shunt_find_piece(struct shunt_contact *writer,
+static always_inline const char *shunt_find_piece(struct shunt_partner *writer,
 						  const struct shunt_post *post, uint32_t piece,
 						  size_t len)
 {

@@ -104,7 +104,7 @@ struct shunt_peer *shunt_stage_introduce(struct shunt_stage *stage, int neighbou
 
 int shunt_stage_meet(struct shunt_stage *stage, int neighbour)
 {
-	struct shunt_contact *contact = &stage->contacts[neighbour];
+	struct shunt_partner *contact = &stage->contacts[neighbour];
 	struct shunt_peer *peer = contact->peer ?: shunt_stage_introduce(stage, neighbour);
 	uint64_t root = stage->team->neighbours[neighbour].root;
 

@@ -71,7 +71,7 @@ struct shunt_use {
 	struct shunt_party readers;
 };
 
-struct shunt_contact {
+struct shunt_partner {
 	/* NULL until needed, and the board until the neighbour has greeted us. */
 	struct shunt_peer *peer;
 	const struct shunt_board *board;
@@ -106,9 +106,9 @@ enum shunt_phase {
 
 struct shunt_stage {
 	struct shunt_board *board;
-	struct shunt_contact *contacts;
+	struct shunt_partner *contacts;
 	/* The only other member, once met, if this one has a CPU to spin on; or NULL. */
-	struct shunt_contact *other;
+	struct shunt_partner *other;
 	/* The present pass, or between calls the next. The first is 1. */
 	uint64_t number;
 	struct shunt_post *post;
