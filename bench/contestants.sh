@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: MIT
 # shellcheck shell=bash disable=SC2034,SC2154 # harness.sh shares the variables.
 # Where each contestant is, and how it is started at its best on each wire: shm, crowded (shm with
-# more ranks than cores), tcp (loopback alone) and hosts (shm within a test host, tcp between them).
+# more ranks than cores), tcp (loopback alone), hosts (shm within a test host, tcp between them) and
+# rails (a test host for each rank, with four devices).
 #
 # Each enter_* function takes the wire and the number of ranks. It adds to `settings` and sets
 # `launch` and `program`, or fails if the contestant is not installed.
 
 readonly CONTESTANTS=(shunt shunt-openmpi shunt-mpich floor ucx ucx-cma openmpi openmpi-ucx ucc
-	mpich mpich-ofi impi)
-readonly HOSTS=4
+	mpich mpich-ofi impi shunt-one-rail openmpi-tuned openmpi-ucx-tuned)
+HOSTS=4
 
 # prefix_of NAME VARIABLE prints a peer's prefix, or nothing for Debian's own.
 prefix_of() {
@@ -20,27 +21,37 @@ prefix_of() {
 }
 
 host_list() {
-	seq --separator=, --format="host%g:$(($1 / HOSTS))" 0 $((HOSTS - 1))
+	local used=$(($1 < HOSTS ? $1 : HOSTS))
+
+	seq --separator=, --format="host%g:$(($1 / used))" 0 $((used - 1))
 }
 
 enter_shunt() {
-	local -A transports=([shm]=shm [crowded]=shm [tcp]=tcp [hosts]='shm,tcp')
+	local -A transports=([shm]=shm [crowded]=shm [tcp]=tcp [hosts]='shm,tcp' [rails]=tcp)
 
 	settings+=("SHUNT_TRANSPORTS=${transports[$1]}")
 	launch=("$build/tools/shunt" run -n "$2")
-	[[ $1 != hosts ]] || launch+=("$here/../tests/net/enter")
+	! among "$1" hosts rails || launch+=("$here/../tests/net/enter")
 	program=("$build/tools/shunt" bench)
 }
 
+enter_shunt-one-rail() {
+	enter_shunt "$@"
+	settings+=(SHUNT_RAILS=eth0)
+}
+
 enter_floor() {
+	[[ $1 != rails ]] || enter_shunt "$@"
+	settings+=("FLOOR_RATES=${rates[*]}")
 	program=("$build/bench/floor-$1")
 }
 
 # With its default segments, UCX takes four times as long for a long message over TCP.
 configure_ucx() {
-	local -A transports=([shm]=posix [crowded]=posix [tcp]=tcp [hosts]='sysv,tcp')
+	local -A transports=([shm]=posix [crowded]=posix [tcp]=tcp [hosts]='sysv,tcp' [rails]=tcp)
 
-	settings+=("UCX_TLS=self,${transports[$1]}" UCX_TCP_{TX,RX}_SEG_SIZE"=256k")
+	settings+=("UCX_TLS=self,${transports[$1]}")
+	[[ $1 == rails ]] || settings+=(UCX_TCP_{TX,RX}_SEG_SIZE"=256k")
 }
 
 enter_ucx() {
@@ -68,7 +79,7 @@ enter_openmpi() {
 	launch=("$mpirun" --allow-run-as-root --oversubscribe --bind-to none -n "$2")
 	case $1 in
 	tcp) settings+=('OMPI_MCA_btl=self,tcp' OMPI_MCA_btl_tcp_if_include=lo) ;;
-	hosts)
+	hosts | rails)
 		settings+=('OMPI_MCA_btl=^ofi,openib,uct' "OMPI_MCA_plm_rsh_agent=$here/remote-shell"
 			"PRTE_MCA_plm_ssh_agent=$here/remote-shell")
 		launch+=(--host "$(host_list "$2")")
@@ -83,6 +94,23 @@ enter_openmpi-ucx() {
 	enter_openmpi "$@"
 	configure_ucx "$1"
 	settings+=(OMPI_MCA_pml=ucx OMPI_MCA_opal_common_ucx_{tls,devices}"=any")
+}
+
+# Open MPI stripes only what is past its eager limit, by the rates that it is told.
+enter_openmpi-tuned() {
+	local rail
+
+	enter_openmpi "$@"
+	settings+=(OMPI_MCA_btl_tcp_eager_limit=1024 OMPI_MCA_btl_tcp_rndv_eager_limit=1024)
+	for rail in "${!rates[@]}"; do
+		settings+=("OMPI_MCA_btl_tcp_bandwidth_eth$rail=${rates[rail]}")
+	done
+}
+
+# By default UCX stripes long messages over two rails, and short ones over none.
+enter_openmpi-ucx-tuned() {
+	enter_openmpi-ucx "$@"
+	settings+=(UCX_MAX_{RNDV,EAGER,RMA}_RAILS"=4" UCX_MIN_RNDV_CHUNK_SIZE=4k UCX_RNDV_THRESH=2k)
 }
 
 enter_ucc() {

@@ -13,6 +13,8 @@ suite=$(basename "$0")
 build=$here/../build peers=${PEERS-} contestants=("${CONTESTANTS[@]}") operations=() cpus=()
 rounds=3 worst=12 sizes='' memory=() cell_time='' pool=false all=false forget=false inside=false
 failed=false
+# Options for tests/net/hosts, if there are to be hosts; and their rails' Mbit/s, if those set the pace.
+layout=() rates=()
 
 show_help() {
 	usage
@@ -108,11 +110,11 @@ take_cpus() {
 	taskset --pid --cpu-list "${cpus[0]},${cpus[1]}" $$ >/dev/null
 }
 
-# Bytes that have crossed loopback, or for wire hosts the switch.
+# Bytes that have crossed loopback, or between hosts the switches.
 wire_bytes() {
 	local device=lo
 
-	[[ $1 != hosts ]] || device='port[0-9]+'
+	! among "$1" hosts rails || device='port[0-9.]+'
 	awk -v device="^$device:" '$1 ~ device { sum += $2 } END { printf "%.0f", sum }' /proc/net/dev
 }
 
@@ -139,7 +141,8 @@ run_one() {
 		! grep '^{' <<<"$output" | record "$1" "$4" -L "$here" --arg wire "$2" \
 			--argjson bytes $(($(wire_bytes "$2") - before)) \
 			--argjson cpus "[${cpus[0]},${cpus[1]}]" \
-			'include "check"; checked($contestant; $wire; $bytes; $cpus)' 2>>"$log"; then
+			--arg rates "${rates[*]}" \
+			'include "check"; shaped($rates) | checked($contestant; $wire; $bytes; $cpus)' 2>>"$log"; then
 		echo "$output" >>"$log"
 		say "$4 failed in part $1; $log begins:"
 		head -n 5 "$log" >&2
@@ -175,7 +178,8 @@ restart_in_private() {
 	# The floor refuses bad sizes and times as every contestant would, and else stops at "put".
 	refusal=$("$build/bench/floor-shm" put ${sizes:+--sizes "$sizes"} \
 		${cell_time:+--time "$cell_time"} 2>&1) || [[ $refusal == *put ]] || die "$refusal"
-	! among hosts "${parts[@]}" || network=("$here/../tests/net/hosts" --hosts "$HOSTS" --)
+	! among hosts "${parts[@]}" || layout=(--hosts "$HOSTS")
+	((${#layout[@]} == 0)) || network=("$here/../tests/net/hosts" "${layout[@]}" --)
 	exec "${network[@]}" "$0" --inside "$@"
 }
 
@@ -186,7 +190,7 @@ prepare_network() {
 	[[ ! -d /sys/class/net/switch && $(ip -brief link | wc -l) != 1 ]] &&
 		die "--inside is only for this script's own use"
 	sh -c "$unpaced"
-	if among hosts "${parts[@]}"; then
+	if [[ -d /sys/class/net/switch ]]; then
 		# Launchers reach the hosts from here.
 		ip address add 10.0.1.254/24 dev switch
 		ip -all netns exec sh -c "$unpaced" >/dev/null

@@ -3,6 +3,7 @@
 contestants = {
   'floor-shm': [['floor-shm.c', 'pair.c'], []],
   'floor-tcp': [['floor-tcp.c', 'pair.c'], []],
+  'floor-rails': ['floor-rails.c', []],
   'ucx': [['ucx.c', 'pair.c'], dependency('ucx', required: false, disabler: true)],
   'openmpi': ['mpi.c', dependency('ompi-c', required: false, disabler: true)],
   'mpich': ['mpi.c', dependency('mpich', required: false, disabler: true)],
@@ -12,6 +13,7 @@ foreach name, parts : contestants
 endforeach
 
 executable('footprint', 'footprint.c', dependencies: [bench_dep, shunt_dep])
+executable('stream', 'stream.c', dependencies: [bench_dep, shunt_dep])
 executable('cache', 'cache.c', dependencies: internals_dep)
 
 # For p2p-verbs, which builds them. The tests run the same counts.

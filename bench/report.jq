@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 # Turns raw results into tables, and fails unless every target that they touch is met.
+include "link";
 include "targets";
 
 # Formatting
@@ -35,8 +36,9 @@ def counted: map(select(IN(.part; $parts | splits(" "))) |
 # a run, earlier ones count only for the cells that it measured.
 def figures:
   ($operations | split(" ")) as $wanted |
-  [.[] | {part, ranks, contestant, run} + .cells[]? | select(IN(.operation; $wanted[])) |
-    .state = (.crossing_ns | state) | ("call", "cycle") as $measure | select(.[$measure]) |
+  [.[] | ., (select(.rates) | link) | {part, ranks, contestant, run, rates} + .cells[]? |
+    select(IN(.operation; $wanted[])) | .state = if .rates then "any" else .crossing_ns | state end |
+    ("call", "cycle") as $measure | select(.[$measure]) |
     {part, ranks, contestant, run, operation, size, offset, memory, state, $measure,
       ns: ([.[$measure].median_ns, 1] | max)}] |
   any(.run == $run) as $ran | group_by(cell) | map(select(any(.run == $run) or ($ran | not)) |
@@ -60,8 +62,8 @@ def comparisons($target):
   ($rivals | map(select(competes_with($own)))) as $rivals |
   ($rivals | map(select(.state == $own.state))) as $seen | ($seen | min_by(.ns)) as $best |
   if $best then . + {$best,
-    ratio: ([$best.ns, ($best.ns + ($target.grace_ns // 0)) * $target.need[0]] |
-      (if $target.grace_ns then max else .[0] end) / $own.ns),
+    ratio: (if $target.grace_ns then [$best.ns, ($best.ns + $target.grace_ns) * $target.need[0]] | max
+      else $best.ns end / $own.ns),
     sure: ($rivals | all(IN(.contestant; $seen[].contestant) or (might_beat($best) | not)))}
   else . end;
 
@@ -78,6 +80,23 @@ def verdict($target; $state; $need):
     elif . < $need and $target.of == "cell" then "MISSED"
     elif ($used | length) * 2 < $total then "too few"
     elif . < $need then "MISSED" else "met" end)};
+
+def verdicts($target):
+  if $target.need | type == "number" then [verdict($target; "any"; $target.need)]
+  else [verdict($target; "near"; $target.need[0]), verdict($target; "far"; $target.need[1])] end;
+
+def excuse_alternatives:
+  [.[].verdicts[] | select(.target.either and .outcome == "met").target.part] as $met |
+  (.[].verdicts[] | select(.target.either and .outcome != "met" and IN(.target.part; $met[]))).outcome =
+    "not needed";
+
+# An event's figure is its longest in any run, and one that never ended has none.
+def delay_verdicts:
+  (map(select(.delays)) | if any(.run == $run) then map(select(.run == $run)) else . end) |
+  [.[] | {part} + .delays[]] | group_by([.part, .name])[] |
+  .[0] + {ms: (if all(.seconds) then map(.seconds * 1000) | max else null end), runs: length} | . as $delay |
+  .limit = first((delay_limits | to_entries[] | select(.key as $key | $delay.name | startswith($key)).value), null) |
+  .outcome = if .ms and .ms < (.limit // infinite) then "met" else "MISSED" end;
 
 def footprint_verdicts:
   map(select(.footprint)) | group_by(.footprint.transport)[] | last.footprint as $measured |
@@ -117,18 +136,23 @@ def footprint_table:
   map(["memory", "\(.name), \(.transport)", "\(.value | round)", "\(.limit)", .outcome]) |
   table(["part", "target", "bytes", "under", "outcome"]; [2, 3]);
 
-counted | figures as $figures | [footprint_verdicts] as $footprint |
-[if $suite == "p2p" then p2p[] else collectives[] end | . as $target |
+def delays_table:
+  map([.part, .name, "\(.runs)", (.ms | if . then "\(round)" else "never" end),
+    "\(.limit // "-")", .outcome]) |
+  table(["part", "target", "runs", "ms at worst", "under", "outcome"]; [2, 3, 4]);
+
+counted | figures as $figures | [footprint_verdicts] as $footprint | [delay_verdicts] as $delays |
+[{p2p: p2p, collectives: collectives, rails: rails}[$suite][] | . as $target |
   [$figures | comparisons($target)] | select(length > 0) |
-  {comparisons: ., verdicts: [verdict($target; "near"; $target.need[0]),
-    verdict($target; "far"; $target.need[1])]}] as $judged |
+  {comparisons: ., verdicts: verdicts($target)}] as $judged | ($judged | excuse_alternatives) as $judged |
 contestants_table,
 turns_table,
 ($figures | select($all) | figures_table),
 ([$judged[].comparisons[]] | worst_table),
 ([$judged[].verdicts[]] | verdicts_table),
 ($footprint | footprint_table),
-([$judged[].verdicts, [$footprint[] | [.]][] | map(.outcome)] |
+($delays | delays_table),
+([$judged[].verdicts, ($footprint[], $delays[] | [.]) | map(.outcome)] |
   if any(.[][]; . == "MISSED") then "\nA target was missed.\n"
-  elif any(index("met") | not) then "\nA target was not judged: add runs with --pool.\n"
+  elif any(any(IN("met", "not needed")) | not) then "\nA target was not judged: add runs with --pool.\n"
   else empty end | halt_error(1))

@@ -3,7 +3,7 @@
 # the cells of `part` that have the fields in `where`. `need` is the least speed-up, with near and
 # with far cores, of the cells' geometric mean, of the worst cell, or of the worst size's mean.
 
-def peers: "^(?!shunt|floor)";
+def peers: "^(?!shunt|floor|link)";
 def within($percent): [1, 1] | map(. / (1 + $percent / 100));
 
 def target($part; $name; fields):
@@ -41,6 +41,28 @@ def collectives: [
       {subject: "shunt-\($mpi)", against: "^shunt$", of: "size", need: within(5), grace_ns: 20})),
   target("hosts"; "8 ranks on 4 hosts over tcp"; {need: [1.5, 1.5]})
 ];
+
+# Where the rails set the pace, the cores' state is ignored and `need` is one number. Of two targets
+# that are marked `either` in one part, one must be met.
+def rails: def worst($part; $name; $need; fields): target($part; $name; {of: "cell", $need} + fields);
+  {operation: "latency"} as $lone | {size: 16384} as $named | [
+  (("equal", "unequal") as $part |
+    (("bandwidth", "put", "get") as $operation |
+      worst($part; "\($operation) against the rails' sum"; 0.95; {where: {$operation}, against: "link"})),
+    worst($part; "a lone message against bare sockets"; 0.95; {where: $lone, against: "floor"})),
+  worst("unequal"; "a lone message against Open MPI by default"; 1.85; {where: $lone, against: "^openmpi$"}),
+  worst("alltoall2"; "16 KiB against the best peer"; 3; {where: $named}),
+  worst("alltoall2"; "against the link bound"; 0.9; {against: "link"}),
+  (("alltoall4", "alltoall8") as $part |
+    worst($part; "16 KiB, either against the best peer"; 2.19; {either: true, where: $named}),
+    worst($part; "16 KiB, or against the link bound"; 0.9; {either: true, where: $named, against: "link"})),
+  (("alltoall2", "alltoall4", "alltoall8") as $part | worst($part; "worst size against the best peer"; 0.95; {})),
+  worst("gather8"; "against the root's link bound"; 0.9; {against: "link"}),
+  none_behind("short"; "8 B on four rails against one"; {against: "shunt-one-rail"})
+];
+
+# Ceilings in milliseconds, by the start of an event's name.
+def delay_limits: {"stall, reported": 200, "stall, silent": 2000, "following": 1000};
 
 # These are ceilings, in bytes.
 def footprint: [

@@ -54,6 +54,8 @@ struct bench_options {
 	size_t size_count;
 	/* Messages in a sample; 0 leaves it to the operation and size. */
 	uint64_t window;
+	/* A sample repeats its call until the sizes add up to this. */
+	uint64_t volume;
 	uint64_t cell_time;
 	bool json;
 	bool help;
@@ -155,6 +157,7 @@ struct bench_cell {
 	struct bench_blocks reads;
 
 	/* From shunt_bench_measure(). */
+	size_t repeats;
 	struct bench_figure figures[BENCH_MEASURES];
 	int64_t crossing[2];
 };

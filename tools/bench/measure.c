@@ -78,7 +78,8 @@ static int64_t sample(const struct timer *timer, enum bench_measure measure)
 	start = shunt_bench_start(timer->board);
 	if (whole)
 		shunt_bench_write(&cell->writes, cell->stamp);
-	cell->call(cell);
+	for (size_t left = cell->repeats; left; left--)
+		cell->call(cell);
 	if (whole)
 		read_result(timer);
 	time = bench_now() - start - timer->empty;
@@ -115,6 +116,16 @@ static size_t run_phase(struct timer *timer, enum bench_measure measure, int64_t
 	return count;
 }
 
+/* An atomic changes its word, so that a second call would not find what is expected. */
+static size_t count_repeats(const struct bench_cell *cell, uint64_t volume)
+{
+	size_t len = cell->size.len * cell->window;
+
+	if (!len || cell->operation >= BENCH_FETCH_ADD)
+		return 1;
+	return MAX(howmany(volume, len), 1);
+}
+
 void shunt_bench_measure(struct bench_cell *cell, struct bench_board *board,
 			 const struct bench_options *options)
 {
@@ -123,6 +134,8 @@ void shunt_bench_measure(struct bench_cell *cell, struct bench_board *board,
 	int64_t each = (time - warm_up) / __builtin_popcount(options->measures);
 	size_t calls = cell->window * (cell->operation == BENCH_LATENCY ? 2 : 1);
 
+	cell->repeats = count_repeats(cell, options->volume);
+	calls *= cell->repeats;
 	timer.cell = cell;
 	timer.board = board;
 	/* On shared CPUs the wait for a turn is part of any call, so nothing is taken off. */

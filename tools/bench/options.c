@@ -56,6 +56,7 @@ static void usage(void)
 	     "  -m, --memory LIST   alloc (the library's; the default), malloc\n"
 	     "  -t, --time TIME     for each row, such as 500us, 20ms (the default) or 1s\n"
 	     "  -w, --window COUNT  messages in a sample, up to 1024 (default: by size)\n"
+	     "      --volume SIZE   repeat a call back to back until a sample's sizes add up to SIZE\n"
 	     "      --measure LIST  call, cycle (default: both)\n"
 	     "      --json          print JSON in place of the table\n"
 	     "  -h, --help          print this text");
@@ -168,6 +169,7 @@ static bool take_next(struct bench_options *options, int argc, char **argv)
 		{ "measure", required_argument, NULL, 'M' },
 		{ "time", required_argument, NULL, 't' },
 		{ "window", required_argument, NULL, 'w' },
+		{ "volume", required_argument, NULL, 'V' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
@@ -188,6 +190,9 @@ static bool take_next(struct bench_options *options, int argc, char **argv)
 	case 'w':
 		return read_quantity("--window", SHUNT_COUNT, optarg, 1, BENCH_WINDOW_MAX,
 				     &options->window);
+	case 'V':
+		return read_quantity("--volume", SHUNT_BYTES, optarg, 0, SIZE_LIMIT,
+				     &options->volume);
 	case 'j':
 		options->json = true;
 		return true;

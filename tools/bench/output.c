@@ -72,6 +72,7 @@ static cJSON *cell_json(const struct bench_cell *cell)
 	cJSON_AddNumberToObject(json, "offset", (double)cell->size.offset);
 	cJSON_AddStringToObject(json, "memory", shunt_bench_memories[cell->memory]);
 	cJSON_AddNumberToObject(json, "window", (double)cell->window);
+	cJSON_AddNumberToObject(json, "repeats", (double)cell->repeats);
 	for (size_t i = 0; i < BENCH_MEASURES; i++) {
 		cJSON *figure;
 
