@@ -2,13 +2,23 @@
 verbs_test_dependencies = [internals_dep, cmocka, ibverbs]
 
 test('verbs-port',
-  executable('verbs-port', 'port.c', '../rail/side.c', verbs_port_source,
+  executable('verbs-port', 'port.c', '../rail/side.c', verbs_port_sources,
     dependencies: verbs_test_dependencies),
   suite: 'unit')
 
-verbs_rail_test = executable('verbs-rail', 'rail.c', '../rail/side.c', 'quirks.c', verbs_sources,
+verbs_ends = static_library('verbs-ends', 'ends.c', '../rail/side.c', 'quirks.c', verbs_sources,
+  dependencies: verbs_test_dependencies)
+verbs_rail_test = executable('verbs-rail', 'rail.c', link_whole: verbs_ends,
   dependencies: verbs_test_dependencies)
 test('verbs-rail', vm_run, args: [verbs_rail_test], suite: 'vm', timeout: 300, is_parallel: false)
+
+# Soft-RoCE treats a link that goes down differently in each.
+verbs_links_test = executable('verbs-links', 'links.c', link_whole: verbs_ends,
+  dependencies: verbs_test_dependencies)
+foreach kernel : ['6.1', '6.12']
+  test('verbs-links-' + kernel, vm_run, args: ['--kernel', kernel, '--rxe', '3', verbs_links_test],
+    suite: 'vm', timeout: 300, is_parallel: false)
+endforeach
 
 verbs_quirks = shared_module('verbs-quirks', 'quirks.c',
   include_directories: internal_include, dependencies: [ibverbs, threads],

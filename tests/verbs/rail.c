@@ -5,103 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "quirks.h"
-#include "tests/rail/side.h"
-#include "transport/verbs/verbs.h"
-
-const struct shunt_transport *const side_transport = &shunt_transport_verbs;
+#include "ends.h"
 
 /* Longer than the NIC's retries and the questions after them. */
 #define LONG_PAUSE (1500 * MILLISECOND)
-#define ALL_ACCESS (SHUNT_ACCESS_LOCAL_WRITE | SHUNT_ACCESS_REMOTE_READ | SHUNT_ACCESS_REMOTE_WRITE)
-
-struct region {
-	uint8_t *bytes;
-	struct shunt_key key;
-};
-
-static struct side sides[2];
-static struct side *const a = &sides[0];
-static struct side *const b = &sides[1];
-
-static int open_sides(void **state)
-{
-	quirks.lost_percent = 0;
-	quirks.doubled_percent = 0;
-	return side_open(a, 0, "rxe0:1", NULL) || side_open(b, 1, "rxe1:1", NULL) || !a->rail ||
-	       !b->rail;
-}
-
-static int close_sides(void **state)
-{
-	side_close(a);
-	side_close(b);
-	return 0;
-}
-
-static bool joined(uint32_t epoch)
-{
-	return a->path && b->path && a->readies && b->readies && a->path->epoch == epoch &&
-	       b->path->epoch == epoch;
-}
-
-static void join(uint32_t epoch)
-{
-	side_connect(a, b, epoch);
-	STEP_UNTIL(joined(epoch), a, b);
-}
-
-static void settle(void)
-{
-	STEP_UNTIL(a->received == b->sent && b->received == a->sent, a, b);
-	assert_int_equal(a->verdict, NO_VERDICT);
-	assert_int_equal(b->verdict, NO_VERDICT);
-}
-
-static void exchange(void)
-{
-	assert_true(side_send(a, 8, 0) && side_send(b, PACKET_MAX, 0));
-	settle();
-}
-
-/* Until the paused receiver's buffers and the send queue are both full. */
-static void flood(struct side *side)
-{
-	for (uint32_t before = UINT32_MAX; before != side->sent;) {
-		before = side->sent;
-		while (side_send(side, 8, 0))
-			side_step(side);
-		STEP_FOR(20 * MILLISECOND, side, NULL);
-	}
-}
-
-static struct region take_region(struct side *side, size_t len, int fill)
-{
-	struct region region = { .bytes = malloc(len) };
-
-	assert_non_null(region.bytes);
-	memset(region.bytes, fill, len);
-	assert_int_equal(
-		side->rail->ops->pin(side->rail, region.bytes, len, ALL_ACCESS, &region.key), 0);
-	return region;
-}
-
-static void free_region(struct side *side, struct region *region)
-{
-	side->rail->ops->unpin(side->rail, &region->key);
-	free(region->bytes);
-}
-
-static struct shunt_transfer between(const struct region *local, const struct region *remote,
-				     size_t offset, size_t len, bool put)
-{
-	return (struct shunt_transfer){ .local = local->bytes + offset,
-					.remote = (uintptr_t)remote->bytes + offset,
-					.len = len,
-					.local_key = local->key.local,
-					.remote_key = remote->key.remote,
-					.put = put };
-}
 
 static void packets_arrive_whole_and_in_order(void **state)
 {
@@ -207,14 +114,6 @@ static void a_stale_epoch_is_refused(void **state)
 	a->readies = 1;
 	a->verdict = NO_VERDICT;
 	exchange();
-}
-
-static void pass_seconds(struct side *side, int seconds)
-{
-	for (int i = 0; i < 10 * seconds; i++) {
-		side->skew += SECOND / 10;
-		side_step(side);
-	}
 }
 
 static void a_pause_only_delays_a_handshake(void **state)
@@ -366,8 +265,6 @@ static void an_armed_rail_wakes_its_sleeper(void **state)
 		settle();
 	}
 }
-
-#define CASE(name) cmocka_unit_test_setup_teardown(name, open_sides, close_sides)
 
 int main(void)
 {

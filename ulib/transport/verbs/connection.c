@@ -17,8 +17,11 @@
 #include "verbs.h"
 
 #define FIRST_RETRY (20 * MILLISECOND)
-/* With retries doubling up to a second, about 10 s. */
-#define UNPROVEN_TRIES 15
+/* Short, since a link that returns may be the only one left. */
+#define LONGEST_RETRY (320 * MILLISECOND)
+/* Tries that take about 10 s, and over 1 s. */
+#define UNPROVEN_TRIES 35
+#define UNRESOLVED_TRIES 9
 /* Two of these, the NIC's retries and the questions add up to 2 s. */
 #define PROBE_INTERVAL (120 * MILLISECOND)
 #define ASK_INTERVAL (50 * MILLISECOND)
@@ -29,6 +32,8 @@
  * device reports the last of them, so it outlasts these notices: 300 ms.
  */
 #define CLOSED_TRIES 4
+/* Over the 3 s for which Linux keeps a packet while it looks for the next hop. */
+#define LINGER_TRIES 15
 
 enum kind {
 	CONNECT = 1,
@@ -82,6 +87,8 @@ void shunt_verbs_fail(struct verbs_path *path, enum shunt_break verdict, const c
 void shunt_verbs_fail_rail(struct verbs_rail *rail, const char *why)
 {
 	rail->failed = true;
+	rail->due = 0;
+	rail->host->ops->tick_by(rail->host, now_of(rail));
 	list_for_each(path, &rail->paths, struct verbs_path, link)
 		shunt_verbs_fail(path, SHUNT_BREAK_UNREACHABLE, "%s", why);
 }
@@ -115,18 +122,23 @@ static void answer(struct verbs_rail *rail, const struct verbs_message *heard, e
 
 static uint64_t backoff(unsigned int tries)
 {
-	return MIN(FIRST_RETRY << MIN(tries, 8), SECOND);
+	return MIN(FIRST_RETRY << MIN(tries, 8), LONGEST_RETRY);
 }
 
-/* Sends one more try and schedules the next. A full queue costs no try. */
+/*
+ * Sends one more try and schedules the next. A full queue costs no try, and
+ * nor does the first wait for a next hop; later ones count as lost datagrams.
+ */
 static int repeat(struct verbs_path *path, enum kind kind, uint64_t interval)
 {
 	int err = path->orphaned ? 0 : tell(path, kind);
-	bool full = err == -EAGAIN;
+	bool soon;
 
-	path->tries += !full;
-	schedule(path, now_of(rail_of(path)) + (full ? MILLISECOND : interval));
-	if (full)
+	path->unresolved = err == -EINPROGRESS ? path->unresolved + 1 : 0;
+	soon = err == -EAGAIN || path->unresolved == 1;
+	path->tries += !soon;
+	schedule(path, now_of(rail_of(path)) + (soon ? MILLISECOND : interval));
+	if (err == -EAGAIN || err == -EINPROGRESS)
 		return 0;
 	/* Looking for a route that is not there can take the kernel a second. */
 	path->orphaned |= err != 0;
@@ -177,6 +189,18 @@ void shunt_verbs_close(struct shunt_path *base)
 
 	enter(path, PATH_CLOSED);
 	repeat(path, CLOSED, backoff(0));
+}
+
+/* A path that the NIC has is never called lost: closing it would forestall the NIC's verdict. */
+enum shunt_contact shunt_verbs_contact(struct shunt_path *base)
+{
+	struct verbs_path *path = verbs_path(base);
+
+	if (path->state == PATH_READY && shunt_verbs_answered(path))
+		return SHUNT_CONTACT_MADE;
+	if (path->state < PATH_READY && path->unresolved >= UNRESOLVED_TRIES)
+		return SHUNT_CONTACT_LOST;
+	return SHUNT_CONTACT_UNKNOWN;
 }
 
 /* All paths probe at the same instants, so that an idle rank wakes once for them. */
@@ -296,6 +320,10 @@ void shunt_verbs_hear(struct verbs_rail *rail, const struct verbs_message *messa
 {
 	struct verbs_path *found = NULL;
 
+	/* These start a queue pair, and will come again. */
+	if ((message->kind == CONNECT || message->kind == ACCEPT) &&
+	    shunt_verbs_must_resolve(&rail->port, &message->sender))
+		return;
 	list_for_each(path, &rail->paths, struct verbs_path, link)
 		if (concerns(message, path))
 			found = path;
@@ -329,6 +357,16 @@ void shunt_verbs_suspect(struct verbs_path *path)
 	interrogate(path);
 }
 
+/* Soft-RoCE blocks the end of a queue pair while one of its packets waits for a next hop. */
+static bool lingers(struct verbs_path *path)
+{
+	const struct verbs_port *port = &rail_of(path)->port;
+
+	return path->tries < CLOSED_TRIES || (path->tries < LINGER_TRIES && path->announced &&
+					      port->address.needs & NEEDS_WITNESS &&
+					      shunt_verbs_must_resolve(port, &path->address));
+}
+
 static void expire(struct verbs_path *path, uint64_t now)
 {
 	path->due = UINT64_MAX;
@@ -338,8 +376,7 @@ static void expire(struct verbs_path *path, uint64_t now)
 		shake_hands(path);
 		break;
 	case PATH_READY:
-		if (path->completed == path->probed)
-			shunt_verbs_probe(path);
+		shunt_verbs_probe(path);
 		if (path->state == PATH_READY)
 			schedule_probe(path, now);
 		break;
@@ -353,7 +390,7 @@ static void expire(struct verbs_path *path, uint64_t now)
 	case PATH_REPORTED:
 		break;
 	case PATH_CLOSED:
-		if (path->tries < CLOSED_TRIES)
+		if (lingers(path))
 			repeat(path, CLOSED, backoff(path->tries));
 		else
 			shunt_verbs_destroy_path(path);
@@ -376,5 +413,6 @@ uint64_t shunt_verbs_tick(struct shunt_rail *base, uint64_t now)
 		else
 			rail->due = MIN(rail->due, path->due);
 	}
+	shunt_verbs_report_link(rail);
 	return rail->due;
 }

@@ -121,12 +121,13 @@ int shunt_verbs_send_datagram(struct verbs_rail *rail, const struct verbs_addres
 		return -ENETDOWN;
 	if (datagrams->failed || datagrams->sent - datagrams->completed == DATAGRAMS_OUT)
 		return -EAGAIN;
+	if (shunt_verbs_must_resolve(&rail->port, to))
+		return -EINPROGRESS;
 	*copy = *message;
 	copy->version = SHUNT_WIRE_VERSION;
 	copy->from_rank = rail->host->rank;
 	copy->sender = rail->port.address;
 	rail->host->ops->prove(rail->host, copy, SIGNED_LEN, copy->proof);
-	/* On RoCE the kernel resolves the neighbour here. */
 	request.wr.ud.ah = ibv_create_ah(rail->pd, &route);
 	if (!request.wr.ud.ah)
 		return errno > 0 ? -errno : -EHOSTUNREACH;

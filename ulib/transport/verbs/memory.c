@@ -47,6 +47,7 @@ void shunt_verbs_unmap(struct verbs_memory *memory)
 		ibv_dereg_mr(memory->mr);
 	if (memory->bytes)
 		munmap(memory->bytes, memory->len);
+	*memory = (struct verbs_memory){ 0 };
 }
 
 int shunt_verbs_pin(struct shunt_rail *base, void *buf, size_t len, unsigned int access,

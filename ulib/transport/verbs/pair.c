@@ -136,7 +136,7 @@ int shunt_verbs_create_path(struct verbs_rail *rail, const struct verbs_address 
 		return -ENOMEM;
 	}
 	path->address = *address;
-	err = reserve_completions(rail) ?: create_pair(rail, path);
+	err = shunt_verbs_open_pool(rail) ?: reserve_completions(rail) ?: create_pair(rail, path);
 	if (err) {
 		free(path);
 		return err;

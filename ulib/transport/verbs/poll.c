@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT
-/* Takes in completions and the device's events, and delivers the packets that have arrived. */
-#include <string.h>
-#include <sys/epoll.h>
-
+/* Takes in completions, and delivers the packets that have arrived. */
 #include "verbs.h"
 
 #define POLL_BATCH 16
 /* With no path only a handshake can come, which does not need a look at every call. */
 #define IDLE_SKIPS 15
+/* Short messages keep to one rail, and the others should not lengthen each round of its polls. */
+#define QUIET_POLLS 1024
+#define QUIET_SKIPS 3
 
 static void describe_receive(const struct verbs_memory *memory, uint32_t index,
 			     struct ibv_recv_wr *request, struct ibv_sge *part)
@@ -138,8 +138,14 @@ int shunt_verbs_progress(struct shunt_rail *base)
 		return 0;
 	}
 	count = poll_batch(rail);
-	if (!count && list_empty(&rail->paths))
+	if (count)
+		rail->empty_polls = 0;
+	else if (list_empty(&rail->paths))
 		rail->skips = IDLE_SKIPS;
+	else if (rail->empty_polls < QUIET_POLLS)
+		rail->empty_polls++;
+	else
+		rail->skips = QUIET_SKIPS;
 	return count;
 }
 
@@ -157,62 +163,4 @@ void shunt_verbs_arm(struct shunt_rail *base)
 	rail->skips = 0;
 	if (!rail->armed)
 		rail->armed = !ibv_req_notify_cq(rail->cq, 0);
-}
-
-/* A device that has been removed leaves its descriptors ready for ever. */
-static bool hung_up(struct verbs_rail *rail, struct shunt_watch *watch, uint32_t events)
-{
-	if (!(events & (EPOLLERR | EPOLLHUP)))
-		return false;
-	rail->host->ops->watch(rail->host, watch, 0);
-	shunt_verbs_fail_rail(rail, "the device was removed");
-	return true;
-}
-
-void shunt_verbs_on_completion(struct shunt_watch *watch, uint32_t events)
-{
-	struct verbs_rail *rail = container_of(watch, struct verbs_rail, completion_watch);
-	struct ibv_cq *cq;
-	void *context;
-
-	if (hung_up(rail, watch, events) || ibv_get_cq_event(rail->channel, &cq, &context))
-		return;
-	ibv_ack_cq_events(cq, 1);
-	rail->armed = false;
-	rail->skips = 0;
-}
-
-static void handle_event(struct verbs_rail *rail, const struct ibv_async_event *event)
-{
-	const char *name = ibv_event_type_str(event->event_type);
-
-	switch (event->event_type) {
-	case IBV_EVENT_QP_FATAL:
-	case IBV_EVENT_QP_REQ_ERR:
-	case IBV_EVENT_QP_ACCESS_ERR:
-		/* The UD queue pair has no context, and recovers from its flushed receives. */
-		if (event->element.qp->qp_context)
-			shunt_verbs_fail(event->element.qp->qp_context, SHUNT_BREAK_RETRY,
-					 "the NIC reports \"%s\"", name);
-		break;
-	case IBV_EVENT_CQ_ERR:
-	case IBV_EVENT_SRQ_ERR:
-	case IBV_EVENT_DEVICE_FATAL:
-		shunt_verbs_fail_rail(rail, name);
-		break;
-	default:
-		break;
-	}
-}
-
-void shunt_verbs_on_event(struct shunt_watch *watch, uint32_t events)
-{
-	struct verbs_rail *rail = container_of(watch, struct verbs_rail, event_watch);
-	struct ibv_async_event event;
-
-	while (!ibv_get_async_event(rail->context, &event)) {
-		handle_event(rail, &event);
-		ibv_ack_async_event(&event);
-	}
-	hung_up(rail, watch, events);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Chooses the port, GID and partition to use, and says which addresses they lead to. */
+/* Chooses the ports that become rails, and the GID and partition of each. */
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,101 +9,69 @@
 #include "base/plugin.h"
 #include "verbs.h"
 
-#define FULL_MEMBER 0x8000U
 #define READS_MAX 16
 #define SOFT_ROCE_VENDOR 0xffffff
 /* As many as one query can return. */
 #define GIDS_MAX (UINT16_MAX / sizeof(struct ibv_gid_entry))
 
-/* Worst first. A GID reaches only those of its own class. */
-enum gid_class {
-	GID_ROCE_V1,
-	GID_IPV6_LINK,
-	GID_IPV4_LINK,
-	GID_IPV6,
-	GID_IPV4,
-	GID_INFINIBAND,
-};
-
 struct survey {
 	struct shunt_host *host;
-	/* Has no device until a usable port is found. */
-	struct verbs_port best;
+	/* The best so far, best first; the last place is for one that is being compared. */
+	struct verbs_port ports[SHUNT_PORTS_MAX + 1];
+	size_t count;
+	size_t most;
 	/* Whether a setting ruled out a working port; the error text then says which. */
 	bool misconfigured;
 };
 
-static enum gid_class classify(const uint8_t gid[16], unsigned int type)
+/* The port's best GID at the index `wanted`, or the one that equals `same`. */
+static bool find_gid(struct ibv_context *context, uint8_t port, uint64_t wanted,
+		     const struct verbs_address *same, struct ibv_gid_entry *best)
 {
-	struct in6_addr ip;
+	struct ibv_gid_entry *table = malloc(GIDS_MAX * sizeof(*table));
+	ssize_t count = table ? ibv_query_gid_table(context, table, GIDS_MAX, 0) : 0;
+	int best_class = -1;
 
-	if (type != IBV_GID_TYPE_ROCE_V2)
-		return type == IBV_GID_TYPE_IB ? GID_INFINIBAND : GID_ROCE_V1;
-	memcpy(&ip, gid, sizeof(ip));
-	if (IN6_IS_ADDR_V4MAPPED(&ip))
-		return gid[12] == 169 && gid[13] == 254 ? GID_IPV4_LINK : GID_IPV4;
-	return IN6_IS_ADDR_LINKLOCAL(&ip) ? GID_IPV6_LINK : GID_IPV6;
-}
+	for (ssize_t i = 0; i < count; i++) {
+		const struct ibv_gid_entry *entry = &table[i];
+		int class = (int)shunt_verbs_classify(entry->gid.raw, entry->gid_type);
 
-static enum gid_class class_of(const struct verbs_address *address)
-{
-	return classify(address->gid, address->gid_type);
-}
-
-int shunt_verbs_reaches(struct shunt_rail *base, const void *address, size_t len)
-{
-	const struct verbs_address *ours = &verbs_rail(base)->port.address;
-	struct verbs_address theirs;
-
-	if (len != sizeof(theirs))
-		return false;
-	memcpy(&theirs, address, len);
-	if (class_of(ours) != class_of(&theirs))
-		return false;
-	/* An InfiniBand GID opens with its subnet's prefix, and LIDs mean nothing outside it. */
-	if (class_of(ours) == GID_INFINIBAND && memcmp(ours->gid, theirs.gid, 8) != 0)
-		return false;
-	return !((ours->pkey ^ theirs.pkey) & ~FULL_MEMBER) &&
-	       (ours->pkey | theirs.pkey) & FULL_MEMBER;
-}
-
-struct ibv_ah_attr shunt_verbs_route(const struct verbs_rail *rail, const struct verbs_address *to)
-{
-	struct ibv_ah_attr route = {
-		.grh.sgid_index = rail->port.gid_index,
-		.grh.hop_limit = UINT8_MAX,
-		.grh.traffic_class = (uint8_t)rail->host->settings->traffic_class,
-		.dlid = to->lid,
-		.sl = (uint8_t)rail->host->settings->service_level,
-		.is_global = (rail->port.address.needs | to->needs) & NEEDS_ROUTE_HEADER,
-		.port_num = rail->port.number,
-	};
-
-	memcpy(route.grh.dgid.raw, to->gid, sizeof(to->gid));
-	return route;
+		if (entry->port_num != port || entry->gid_index > UINT8_MAX ||
+		    (wanted != SHUNT_AUTO && entry->gid_index != wanted) || class <= best_class)
+			continue;
+		if (same && (entry->gid_type != same->gid_type ||
+			     memcmp(entry->gid.raw, same->gid, sizeof(same->gid)) != 0))
+			continue;
+		*best = *entry;
+		best_class = class;
+	}
+	free(table);
+	return best_class >= 0;
 }
 
 static bool choose_gid(struct ibv_context *context, struct verbs_port *port, uint64_t wanted)
 {
-	struct ibv_gid_entry *table = malloc(GIDS_MAX * sizeof(*table));
-	ssize_t count = table ? ibv_query_gid_table(context, table, GIDS_MAX, 0) : 0;
-	bool found = false;
+	struct ibv_gid_entry entry;
 
-	for (ssize_t i = 0; i < count; i++) {
-		const struct ibv_gid_entry *entry = &table[i];
+	if (!find_gid(context, port->number, wanted, NULL, &entry))
+		return false;
+	memcpy(port->address.gid, entry.gid.raw, sizeof(port->address.gid));
+	port->address.gid_type = (uint8_t)entry.gid_type;
+	port->gid_index = (uint8_t)entry.gid_index;
+	shunt_verbs_find_interface(port, entry.ndev_ifindex);
+	return true;
+}
 
-		if (entry->port_num != port->number || entry->gid_index > UINT8_MAX ||
-		    (wanted != SHUNT_AUTO && entry->gid_index != wanted))
-			continue;
-		if (found && classify(entry->gid.raw, entry->gid_type) <= class_of(&port->address))
-			continue;
-		memcpy(port->address.gid, entry->gid.raw, sizeof(port->address.gid));
-		port->address.gid_type = (uint8_t)entry->gid_type;
-		port->gid_index = (uint8_t)entry->gid_index;
-		found = true;
-	}
-	free(table);
-	return found;
+bool shunt_verbs_locate_gid(struct ibv_context *context, struct verbs_port *port)
+{
+	struct ibv_gid_entry entry;
+
+	if (!find_gid(context, port->number, SHUNT_AUTO, &port->address, &entry))
+		return false;
+	port->gid_index = (uint8_t)entry.gid_index;
+	if (port->interface)
+		port->interface = (int)entry.ndev_ifindex;
+	return true;
 }
 
 /* Two limited members of a partition cannot talk, so the first full membership wins. */
@@ -188,28 +156,42 @@ static bool examine(struct survey *survey, struct ibv_context *context, struct v
 	return true;
 }
 
-/* A port with only a link-local address is rarely the one that was set up for traffic. */
+/*
+ * A port with only a link-local address is rarely one that was set up for traffic.
+ * A device's second port shares the first one's bus.
+ */
 static uint64_t merit(const struct verbs_port *port)
 {
 	enum gid_class class = class_of(&port->address);
 
-	return (uint64_t)(class >= GID_IPV6) << 48 | (uint64_t)port->bytes_per_us << 8 | class;
+	return (uint64_t)(class >= GID_IPV6) << 48 | (uint64_t)port->bytes_per_us << 16 |
+	       class << 8 | (UINT8_MAX - port->number);
 }
 
-/* Ties go by name, so that like hosts choose alike. */
-static void compare(struct survey *survey, struct verbs_port port)
+static int by_name(const void *left, const void *right)
 {
-	struct verbs_port *best = &survey->best;
-	struct verbs_port loser = port;
+	const struct verbs_port *one = left, *other = right;
 
-	if (!best->device || merit(&port) > merit(best) ||
-	    (merit(&port) == merit(best) && strverscmp(port.name, best->name) < 0)) {
-		loser = *best;
-		*best = port;
-	}
-	if (loser.device)
-		survey->host->ops->note_device(survey->host, loser.name, false,
-					       "one port is used, and another is at least as good");
+	return strverscmp(one->name, other->name);
+}
+
+static int by_merit(const void *left, const void *right)
+{
+	return (merit(left) < merit(right)) - (merit(left) > merit(right)) ?: by_name(left, right);
+}
+
+static void compare(struct survey *survey, const struct verbs_port *port)
+{
+	survey->ports[survey->count++] = *port;
+	qsort(survey->ports, survey->count, sizeof(*port), by_merit);
+	if (survey->count <= survey->most)
+		return;
+	survey->host->ops->note_device(
+		survey->host, survey->ports[--survey->count].name, false,
+		"not among the best %zu%s", survey->most,
+		survey->most < SHUNT_PORTS_MAX
+			? ", which is all that the limit on locked memory allows; raise ulimit -l"
+			: "; choose with the setting 'rails'");
 }
 
 static void survey_ports(struct survey *survey, struct ibv_context *context,
@@ -223,13 +205,16 @@ static void survey_ports(struct survey *survey, struct ibv_context *context,
 			.address.needs = limits->vendor_id == SOFT_ROCE_VENDOR ? NEEDS_WITNESS : 0,
 		};
 
+		for (size_t i = 0; i < sizeof(limits->node_guid); i++)
+			port.address.node[i % sizeof(port.address.node)] ^=
+				(uint8_t)(limits->node_guid >> NBBY * i);
 		snprintf(port.name, sizeof(port.name), "%.58s:%u", ibv_get_device_name(port.device),
 			 port.number);
 		if (!survey->host->ops->admit(survey->host, port.name))
 			survey->host->ops->note_device(survey->host, port.name, false,
 						       "left out by the setting rails or exclude");
 		else if (examine(survey, context, &port))
-			compare(survey, port);
+			compare(survey, &port);
 	}
 }
 
@@ -274,11 +259,37 @@ static void note_choice(struct shunt_host *host, const struct verbs_port *port)
 				       : "");
 }
 
+/* A port that cannot be set up is an error only if none can, or under the setting strict. */
+static int add_rails(struct survey *survey)
+{
+	struct shunt_host *host = survey->host;
+	bool first = true;
+	int err = 0;
+
+	qsort(survey->ports, survey->count, sizeof(*survey->ports), by_name);
+	for (size_t i = 0; i < survey->count; i++) {
+		struct verbs_port *port = &survey->ports[i];
+
+		port->pool_size = shunt_verbs_pool_size(survey->count);
+		err = shunt_verbs_add_rail(host, port, first);
+		if (!err)
+			note_choice(host, port);
+		else if (host->settings->strict)
+			return err;
+		else
+			host->ops->note_device(host, port->name, false, "cannot be set up: %s%s",
+					       strerror(-err),
+					       err == -ENOMEM ? "; check ulimit -l" : "");
+		first &= err != 0;
+	}
+	return first ? err : 0;
+}
+
 static int open_transport(struct shunt_host *host)
 {
 	/* NULL where the kernel has no RDMA support. */
 	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct survey survey = { .host = host };
+	struct survey survey = { .host = host, .most = shunt_verbs_rails_affordable() };
 	int err;
 
 	/* libibverbs passes over a device that it cannot examine without a word. */
@@ -293,13 +304,7 @@ static int open_transport(struct shunt_host *host)
 		return 0;
 	for (struct ibv_device **device = devices; *device; device++)
 		survey_device(&survey, *device);
-	if (survey.best.device) {
-		err = shunt_verbs_add_rail(host, &survey.best);
-		if (!err)
-			note_choice(host, &survey.best);
-	} else {
-		err = survey.misconfigured ? -EINVAL : 0;
-	}
+	err = !survey.count && survey.misconfigured ? -EINVAL : add_rails(&survey);
 	ibv_free_device_list(devices);
 	return err;
 }

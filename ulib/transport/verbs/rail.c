@@ -9,12 +9,10 @@
 
 #include "verbs.h"
 
-#define BUFFERS_MIN 32
-#define BUFFERS_MAX 256
 /* Room for the first paths; a power of two less one, as devices round it. */
 #define FIRST_COMPLETIONS 1023
 
-static uint64_t locked_limit(void)
+uint64_t shunt_verbs_locked_limit(void)
 {
 	struct rlimit limit = { .rlim_cur = RLIM_INFINITY };
 
@@ -25,7 +23,7 @@ static uint64_t locked_limit(void)
 int shunt_verbs_fail_call(const struct verbs_rail *rail, const char *action)
 {
 	int code = errno > 0 ? errno : EIO;
-	uint64_t limit = locked_limit();
+	uint64_t limit = shunt_verbs_locked_limit();
 	char remedy[200] = "";
 
 	/* Queues count against the limit as registered memory does; a limit of 0 gives EPERM. */
@@ -63,46 +61,6 @@ static int open_device(struct verbs_rail *rail)
 	return rail->cq ? 0 : shunt_verbs_fail_call(rail, "create a completion queue");
 }
 
-static int open_shared_queue(struct verbs_rail *rail, uint32_t first, uint32_t count)
-{
-	struct ibv_srq_init_attr attr = { .attr = { .max_wr = count, .max_sge = 1 } };
-
-	rail->srq = ibv_create_srq(rail->pd, &attr);
-	if (!rail->srq)
-		return shunt_verbs_fail_call(rail, "create a shared receive queue");
-	rail->completions_max += (int)count;
-	for (uint32_t i = first; i < first + count; i++) {
-		errno = -shunt_verbs_post_receive(rail, NULL, i);
-		if (errno)
-			return shunt_verbs_fail_call(rail, "post a receive");
-	}
-	return 0;
-}
-
-/* The buffers take a quarter of the lockable memory; queue pairs and users need the rest. */
-static int open_buffers(struct verbs_rail *rail)
-{
-	uint32_t count = MIN(MAX(locked_limit() / 4 / BUFFER_SIZE, BUFFERS_MIN), BUFFERS_MAX);
-	uint32_t sends = count / 4;
-	uint32_t receives = count - sends;
-	int err;
-
-	if (!rail->limits.max_srq || rail->limits.max_srq_wr < (int)receives)
-		receives = 0;
-	rail->buffers = calloc(sends, sizeof(*rail->buffers));
-	if (!rail->buffers)
-		return shunt_verbs_fail_call(rail, "allocate buffers");
-	err = shunt_verbs_map(rail, &rail->memory, (sends + receives) * BUFFER_SIZE);
-	if (err)
-		return err;
-	for (uint32_t i = 0; i < sends; i++) {
-		rail->buffers[i].bytes = rail->memory.bytes + i * BUFFER_SIZE;
-		list_append(&rail->free_buffers, &rail->buffers[i].link);
-	}
-	rail->free_count = sends;
-	return receives ? open_shared_queue(rail, sends, receives) : 0;
-}
-
 static int watch(struct verbs_rail *rail, struct shunt_watch *entry, int fd,
 		 void (*ready)(struct shunt_watch *, uint32_t))
 {
@@ -125,9 +83,7 @@ static void destroy(struct shunt_rail *base)
 	list_for_each(path, &rail->paths, struct verbs_path, link)
 		shunt_verbs_destroy_path(path);
 	shunt_verbs_close_datagrams(rail);
-	if (rail->srq)
-		ibv_destroy_srq(rail->srq);
-	shunt_verbs_unmap(&rail->memory);
+	shunt_verbs_close_pool(rail);
 	if (rail->cq)
 		ibv_destroy_cq(rail->cq);
 	if (rail->channel)
@@ -138,7 +94,6 @@ static void destroy(struct shunt_rail *base)
 		host->ops->forget_fd(rail->context->cmd_fd);
 		ibv_close_device(rail->context);
 	}
-	free(rail->buffers);
 	free(rail);
 }
 
@@ -147,6 +102,7 @@ static const struct shunt_rail_ops ops = {
 	.connect = shunt_verbs_connect,
 	.close = shunt_verbs_close,
 	.send = shunt_verbs_send,
+	.contact = shunt_verbs_contact,
 	.flush = shunt_verbs_flush,
 	.progress = shunt_verbs_progress,
 	.tick = shunt_verbs_tick,
@@ -170,6 +126,7 @@ static void initialize(struct verbs_rail *rail, struct shunt_host *host,
 		.bytes_per_us = port->bytes_per_us,
 	};
 	snprintf(rail->base.device, sizeof(rail->base.device), "%s", port->name);
+	snprintf(rail->base.sysfs, sizeof(rail->base.sysfs), "%.95s", port->device->ibdev_path);
 	rail->host = host;
 	rail->stats = host->stats;
 	rail->port = *port;
@@ -181,7 +138,7 @@ static void initialize(struct verbs_rail *rail, struct shunt_host *host,
 	list_init(&rail->paths);
 }
 
-int shunt_verbs_add_rail(struct shunt_host *host, const struct verbs_port *port)
+int shunt_verbs_add_rail(struct shunt_host *host, const struct verbs_port *port, bool first)
 {
 	struct verbs_rail *rail = calloc(1, sizeof(*rail));
 	int err;
@@ -193,9 +150,9 @@ int shunt_verbs_add_rail(struct shunt_host *host, const struct verbs_port *port)
 	initialize(rail, host, port);
 	err = open_device(rail);
 	if (!err)
-		err = open_buffers(rail);
-	if (!err)
 		err = shunt_verbs_open_datagrams(rail);
+	if (!err && first)
+		err = shunt_verbs_open_pool(rail);
 	if (!err)
 		err = watch(rail, &rail->completion_watch, rail->channel->fd,
 			    shunt_verbs_on_completion);

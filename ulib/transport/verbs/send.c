@@ -224,19 +224,34 @@ void shunt_verbs_transfer(struct shunt_path *base, struct shunt_transfer *transf
 	post_transfers(path);
 }
 
-/* An empty write needs no key and no buffer: the peer's NIC answers it alone. */
+/*
+ * An empty write needs no key and no buffer: the peer's NIC answers it alone. Its
+ * completion also stands for the short packets before it, which asked for none.
+ */
 void shunt_verbs_probe(struct verbs_path *path)
 {
-	struct ibv_send_wr request = { .opcode = IBV_WR_RDMA_WRITE }, *bad;
+	struct ibv_send_wr *bad,
+		request = { .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED };
+	bool busy = path->probe > path->completed;
 
-	if (!path->witness && path->room) {
-		post_one(path, &request, WORK_SEND);
-	} else if (path->witness && !path->witness_busy) {
+	path->overdue = busy || path->witness_busy;
+	if (path->completed != path->probed)
+		return;
+	if (path->witness && !path->witness_busy) {
 		path->witness_busy = true;
 		request.wr_id = work_id(WORK_WITNESS, path->local.qpn);
-		request.send_flags = IBV_SEND_SIGNALED;
 		rung(path, 1, ibv_post_send(path->witness, &request, &bad));
 	}
+	if (!busy && path->room && (!path->witness || path->posted > path->completed)) {
+		path->probe = path->posted + 1;
+		post_one(path, &request, WORK_SEND);
+	}
+}
+
+bool shunt_verbs_answered(const struct verbs_path *path)
+{
+	return !path->overdue && !path->held_count &&
+	       path->posted - path->completed == (path->probe > path->completed);
 }
 
 static void free_buffers(struct verbs_path *path, struct list *list, uint64_t through)

@@ -21,6 +21,7 @@
 #define DATAGRAMS_IN 256
 #define DATAGRAMS_OUT 64
 #define PATH_BUCKETS 256
+#define FULL_MEMBER 0x8000U
 
 /* The low bits of a work request's id; a failed completion has no valid opcode. */
 enum verbs_work {
@@ -61,6 +62,20 @@ struct verbs_address {
 	/* How many reads a queue pair serves at once. */
 	uint8_t reads;
 	uint8_t needs;
+	/* On RoCE v2: how many of the GID's bits name its subnet; all, if that is not known. */
+	uint8_t prefix;
+	/* From the adapter's GUID. It tells a port that ranks share from two with one address. */
+	uint8_t node[3];
+};
+
+/* Worst first. A GID reaches only those of its own class. */
+enum gid_class {
+	GID_ROCE_V1,
+	GID_IPV6_LINK,
+	GID_IPV4_LINK,
+	GID_IPV6,
+	GID_IPV4,
+	GID_INFINIBAND,
 };
 
 #define NEEDS_ROUTE_HEADER 1U
@@ -97,6 +112,10 @@ struct verbs_port {
 	struct verbs_address address;
 	uint32_t bytes_per_us;
 	uint32_t message_max;
+	/* How many buffers its rail may have. */
+	uint32_t pool_size;
+	/* The index of a RoCE v2 GID's interface, if that is in this network namespace; or 0. */
+	int interface;
 	uint16_t pkey_index;
 	uint8_t gid_index;
 	uint8_t number;
@@ -138,11 +157,12 @@ struct verbs_rail {
 	/* NULL if the device has none. */
 	struct ibv_srq *srq;
 
-	/* The send buffers, then the shared receive buffers. */
+	/* The pool: the send buffers, then the shared receive buffers. */
 	struct verbs_memory memory;
 	struct verbs_buffer *buffers;
 	struct list free_buffers;
 	unsigned int free_count;
+	unsigned int shared_count;
 	/* Paths that hold buffers back. */
 	struct list holding;
 	/* Receive buffers that wait to go back to the shared queue together. */
@@ -154,12 +174,17 @@ struct verbs_rail {
 	struct verbs_path *buckets[PATH_BUCKETS];
 	/* The most completions that could be waiting at once; the queue is kept that large. */
 	int completions_max;
-	/* Calls of `progress` to skip while there is no path. */
+	/* Calls of `progress` to skip, and those in a row that have found nothing. */
 	unsigned int skips;
+	unsigned int empty_polls;
 	/* The earliest of the paths' timers. */
 	uint64_t due;
 	bool armed;
+	/* Why the link may be down; the first is for good. And what the core has been told. */
 	bool failed;
+	bool inactive;
+	bool lacks_gid;
+	bool reported_down;
 
 	struct verbs_port port;
 	struct ibv_context *context;
@@ -220,8 +245,13 @@ struct verbs_path {
 	uint64_t due;
 	/* Datagrams sent in this state. */
 	unsigned int tries;
-	/* `completed` at the last tick. */
+	/* Those of the last datagrams that could not leave, for want of a next hop. */
+	unsigned int unresolved;
+	/* `completed` at the last tick, and the number of the last probe. */
 	uint64_t probed;
+	uint64_t probe;
+	/* At the last tick, an earlier probe had no answer. */
+	bool overdue;
 	struct ibv_qp *witness;
 	uint32_t remote_witness;
 	bool witness_busy;
@@ -248,14 +278,38 @@ static inline struct verbs_rail *rail_of(const struct verbs_path *path)
 	return verbs_rail(path->base.rail);
 }
 
-/* port.c */
+/* address.c */
+enum gid_class shunt_verbs_classify(const uint8_t gid[16], unsigned int type);
 int shunt_verbs_reaches(struct shunt_rail *base, const void *address, size_t len);
 struct ibv_ah_attr shunt_verbs_route(const struct verbs_rail *rail, const struct verbs_address *to);
 
+static inline enum gid_class class_of(const struct verbs_address *address)
+{
+	return shunt_verbs_classify(address->gid, address->gid_type);
+}
+
+/* port.c. Finds the port's GID in a table that has changed; returns whether it is there. */
+bool shunt_verbs_locate_gid(struct ibv_context *context, struct verbs_port *port);
+
+/* neighbour.c */
+/* Fills in the port's interface and prefix, given the index in its GID's entry. */
+void shunt_verbs_find_interface(struct verbs_port *port, unsigned int index);
+/* Whether the kernel would have to wait for the next hop to `to`. If so it now looks for it. */
+bool shunt_verbs_must_resolve(const struct verbs_port *port, const struct verbs_address *to);
+
 /* rail.c */
-int shunt_verbs_add_rail(struct shunt_host *host, const struct verbs_port *port);
+/* The first rail gets its pool at once, so that a lack of memory shows at start-up. */
+int shunt_verbs_add_rail(struct shunt_host *host, const struct verbs_port *port, bool first);
+uint64_t shunt_verbs_locked_limit(void);
 /* Sets the error text for a verbs call that failed with errno, and yields -errno. */
 int shunt_verbs_fail_call(const struct verbs_rail *rail, const char *action);
+
+/* pool.c */
+size_t shunt_verbs_rails_affordable(void);
+uint32_t shunt_verbs_pool_size(size_t rails);
+/* Does nothing if the rail has its pool. */
+int shunt_verbs_open_pool(struct verbs_rail *rail);
+void shunt_verbs_close_pool(struct verbs_rail *rail);
 
 /* memory.c */
 int shunt_verbs_map(struct verbs_rail *rail, struct verbs_memory *memory, size_t len);
@@ -279,7 +333,10 @@ int shunt_verbs_send(struct shunt_path *base, const struct shunt_header *header,
 		     const void *payload, unsigned int flags);
 void shunt_verbs_flush(struct shunt_rail *base);
 void shunt_verbs_transfer(struct shunt_path *base, struct shunt_transfer *transfer);
+/* For each tick of a ready path. */
 void shunt_verbs_probe(struct verbs_path *path);
+/* Whether the peer's NIC has acknowledged all but, perhaps, a probe that has only just left. */
+bool shunt_verbs_answered(const struct verbs_path *path);
 void shunt_verbs_sent(struct verbs_path *path, enum verbs_work work, uint64_t number);
 /* Forgets all outgoing work of a path whose queue pair has stopped. */
 void shunt_verbs_abandon(struct verbs_path *path);
@@ -291,13 +348,20 @@ int shunt_verbs_progress(struct shunt_rail *base);
 /* Handles at least every completion that was waiting at the call. */
 void shunt_verbs_drain(struct verbs_rail *rail);
 void shunt_verbs_arm(struct shunt_rail *base);
+
+/* event.c */
+/* Tells the core if the link is no longer as it last heard. */
+void shunt_verbs_report_link(struct verbs_rail *rail);
 void shunt_verbs_on_completion(struct shunt_watch *watch, uint32_t events);
 void shunt_verbs_on_event(struct shunt_watch *watch, uint32_t events);
 
 /* datagram.c */
 int shunt_verbs_open_datagrams(struct verbs_rail *rail);
 void shunt_verbs_close_datagrams(struct verbs_rail *rail);
-/* Signs and sends. -EAGAIN while the queue is full; any other error means there is no route. */
+/*
+ * Signs and sends. -EAGAIN while the queue is full, and -EINPROGRESS while the
+ * next hop is unknown; any other error means that there is no route.
+ */
 int shunt_verbs_send_datagram(struct verbs_rail *rail, const struct verbs_address *to,
 			      const struct verbs_message *message);
 void shunt_verbs_datagram_done(struct verbs_rail *rail, const struct ibv_wc *completion);
@@ -306,6 +370,7 @@ void shunt_verbs_datagram_done(struct verbs_rail *rail, const struct ibv_wc *com
 int shunt_verbs_connect(struct shunt_rail *base, int rank, uint32_t epoch, const void *address,
 			size_t len, struct shunt_path **result);
 void shunt_verbs_close(struct shunt_path *base);
+enum shunt_contact shunt_verbs_contact(struct shunt_path *base);
 uint64_t shunt_verbs_tick(struct shunt_rail *base, uint64_t now);
 /* Takes a datagram that has proved itself. */
 void shunt_verbs_hear(struct verbs_rail *rail, const struct verbs_message *message);

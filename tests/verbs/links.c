@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: MIT
+/* Checks what failover needs of the verbs rail. It changes the links of the VM's three devices. */
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "ends.h"
+
+static struct {
+	unsigned int downs;
+	unsigned int ups;
+} links[2];
+
+static void ip(const char *commands)
+{
+	const char *arguments[] = { "sh", "-c", "echo \"$0\" | ip -batch -", commands, NULL };
+	int status;
+	pid_t child;
+
+	assert_int_equal(posix_spawnp(&child, "sh", NULL, NULL, (char **)arguments, environ), 0);
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+}
+
+static void link_changed(struct shunt_host *host, struct shunt_rail *rail, bool up)
+{
+	struct side *side = container_of(host, struct side, host);
+
+	assert_ptr_equal(rail, side->rail);
+	assert_int_equal(links[host->rank].downs - links[host->rank].ups, up);
+	links[host->rank].downs += !up;
+	links[host->rank].ups += up;
+	if (!up && side->path)
+		side_hang_up(side);
+}
+
+static void watch_links(void)
+{
+	static struct shunt_host_ops ops;
+
+	ops = *a->host.ops;
+	ops.link_changed = link_changed;
+	a->host.ops = b->host.ops = &ops;
+	memset(links, 0, sizeof(links));
+}
+
+static enum shunt_contact contact(struct side *side)
+{
+	assert_non_null(side->path);
+	return side->rail->ops->contact(side->path);
+}
+
+static void a_rail_describes_its_port(void **state)
+{
+	assert_string_equal(a->rail->sysfs, "/sys/class/infiniband/rxe0");
+	assert_true(a->rail->bytes_per_us > 0);
+	assert_int_equal(a->rail->ops->reaches(a->rail, b->rail->address, b->rail->address_len),
+			 SHUNT_REACH_DIRECT);
+	assert_memory_not_equal(verbs_rail(a->rail)->port.address.node,
+				verbs_rail(b->rail)->port.address.node, 3);
+}
+
+static void a_link_is_reported_down_and_up_and_used_again(void **state)
+{
+	static const char *const changes[][2] = {
+		{ "link set port0 down", "link set port0 up" },
+		{ "link set eth0 down", "link set eth0 up" },
+		{ "address del 10.0.0.1/24 dev eth0", "address add 10.0.0.1/24 dev eth0" },
+	};
+
+	watch_links();
+	join(1);
+	for (uint32_t i = 0; i < ARRAY_SIZE(changes); i++) {
+		ip(changes[i][0]);
+		STEP_UNTIL(links[0].downs == i + 1, a, b);
+		ip(changes[i][1]);
+		STEP_UNTIL(links[0].ups == i + 1, a, b);
+		join(2 + i);
+		exchange();
+	}
+	assert_int_equal(links[0].downs, ARRAY_SIZE(changes));
+	assert_int_equal(links[1].downs, 0);
+}
+
+static void a_paused_peer_is_in_contact_until_the_link_is_cut(void **state)
+{
+	join(1);
+	assert_true(side_send(a, 8, 0));
+	assert_int_equal(contact(a), SHUNT_CONTACT_UNKNOWN);
+	STEP_UNTIL(contact(a) == SHUNT_CONTACT_MADE, a, NULL);
+	ip("link set port1 nomaster");
+	STEP_UNTIL(contact(a) != SHUNT_CONTACT_MADE, a, NULL);
+	STEP_UNTIL(!a->path || contact(a) != SHUNT_CONTACT_UNKNOWN, a, NULL);
+	ip("link set port1 master switch");
+	assert_int_equal(a->verdict, SHUNT_BREAK_DEAD);
+}
+
+/* Had the kernel been left to find the neighbour, it would have blocked and then refused. */
+static void a_dial_over_a_cut_link_waits_without_blocking(void **state)
+{
+	ip("link set port1 nomaster\nneighbour flush dev eth0");
+	side_connect(a, b, 1);
+	STEP_UNTIL(contact(a) == SHUNT_CONTACT_LOST, a, b);
+	assert_int_equal(a->stats.doorbells, 0);
+	ip("link set port1 master switch");
+	STEP_UNTIL(joined(1), a, b);
+	exchange();
+}
+
+static void a_paused_peer_is_not_lost_to_a_dial(void **state)
+{
+	ip("neighbour flush dev eth0");
+	side_connect(a, b, 1);
+	STEP_UNTIL(a->stats.doorbells, a, NULL);
+	pass_seconds(a, 5);
+	assert_int_equal(contact(a), SHUNT_CONTACT_UNKNOWN);
+}
+
+static void one_rail_reaches_two_of_a_peer(void **state)
+{
+	struct shunt_path *first;
+	struct side second;
+
+	assert_int_equal(side_open(&second, b->host.rank, "rxe2:1", NULL), 0);
+	join(SHUNT_EPOCH_STEP);
+	first = a->path;
+	side_connect(a, &second, SHUNT_EPOCH_STEP + 1);
+	STEP_UNTIL(a->readies && second.readies, a, &second);
+	assert_true(side_send(a, 8, 0));
+	STEP_UNTIL(second.received, a, &second);
+	side_hang_up(a);
+	STEP_UNTIL(second.verdict == SHUNT_BREAK_RETRY, a, &second);
+	side_close(&second);
+	a->path = first;
+	a->sent = 0;
+	exchange();
+}
+
+/* The sender goes on retrying, and the link returns while it does. */
+static void a_write_held_up_by_a_cut_does_not_land_after_a_close(void **state)
+{
+	struct region local = take_region(a, MIB, 'a'), remote = take_region(b, MIB, 'b');
+	struct shunt_transfer transfer = between(&local, &remote, 0, MIB, true);
+
+	join(1);
+	ip("link set port1 nomaster");
+	a->rail->ops->transfer(a->path, &transfer);
+	side_hang_up(b);
+	ip("link set port1 master switch");
+	STEP_UNTIL(a->verdict != NO_VERDICT, a, b);
+	assert_null(memchr(remote.bytes, 'a', MIB));
+	assert_int_equal(a->transferred, 0);
+	free_region(a, &local);
+	free_region(b, &remote);
+}
+
+static void a_failed_rail_gives_its_reason_and_goes_down(void **state)
+{
+	watch_links();
+	join(1);
+	shunt_verbs_fail_rail(verbs_rail(b->rail), "a fatal error");
+	STEP_UNTIL(links[1].downs, a, b);
+	assert_string_equal(b->why, "a fatal error");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		CASE(a_rail_describes_its_port),
+		CASE(a_paused_peer_is_in_contact_until_the_link_is_cut),
+		CASE(a_dial_over_a_cut_link_waits_without_blocking),
+		CASE(a_paused_peer_is_not_lost_to_a_dial),
+		CASE(one_rail_reaches_two_of_a_peer),
+		CASE(a_write_held_up_by_a_cut_does_not_land_after_a_close),
+		CASE(a_failed_rail_gives_its_reason_and_goes_down),
+		CASE(a_link_is_reported_down_and_up_and_used_again),
+	};
+
+	if (access("/run/rig", F_OK)) {
+		puts("skipped: this changes links, and so runs only under tests/vm/run");
+		return 77;
+	}
+	quirks.limited = false;
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
