@@ -76,7 +76,7 @@ static bool reaches(const cJSON *device, bool remote)
 	       !(remote && local);
 }
 
-/* Transports come in order of preference, and one with several devices chooses for each peer. */
+/* Transports come in order of preference, and one with several devices pairs them for each peer. */
 static void add_path(struct table *paths, const cJSON *devices, bool remote)
 {
 	struct shunt_fact path = { remote ? "on another host" : "on this host", "none", NULL,
@@ -93,7 +93,7 @@ static void add_path(struct table *paths, const cJSON *devices, bool remote)
 		path.value = cell(row, "transport");
 		path.detail =
 			first ? "the best transport in use that reaches it"
-			      : "the best transport in use that reaches it; the device is chosen for each peer";
+			      : "the best transport in use that reaches it; devices are paired for each peer";
 	}
 	path.origin = names;
 	add_row(&path, paths);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -49,8 +50,11 @@ uint64_t real_now(void)
 
 static int add_rail(struct shunt_host *host, struct shunt_rail *rail)
 {
-	assert_null(side_of(host)->rail);
-	side_of(host)->rail = rail;
+	struct side *side = side_of(host);
+
+	assert_true(side->rail_count < SHUNT_PORTS_MAX);
+	side->rails[side->rail_count++] = rail;
+	side->rail = side->rails[0];
 	return 0;
 }
 
@@ -104,7 +108,7 @@ static int watch(struct shunt_host *host, struct shunt_watch *entry, uint32_t ev
 	return 0;
 }
 
-static int run_watches(struct shunt_host *host)
+static int run_watch(struct shunt_host *host)
 {
 	struct epoll_event event;
 	struct shunt_watch *entry;
@@ -114,6 +118,19 @@ static int run_watches(struct shunt_host *host)
 	entry = event.data.ptr;
 	entry->ready(entry, event.events);
 	return 1;
+}
+
+static int run_watches(struct shunt_host *host)
+{
+	side_of(host)->watch_runs++;
+	return run_watch(host);
+}
+
+static void link_changed(struct shunt_host *host, struct shunt_rail *rail, bool up)
+{
+	assert_int_equal(rail->down, up);
+	rail->down = !up;
+	side_of(host)->link_changes++;
 }
 
 static void close_if(struct side *side, enum upcall upcall)
@@ -208,6 +225,7 @@ static const struct shunt_host_ops host_ops = {
 	.close_fd = shunt_fd_close,
 	.keep_fd = shunt_fd_keep,
 	.forget_fd = shunt_fd_forget,
+	.link_changed = link_changed,
 	.offer = offer,
 	.ready = ready,
 	.place = place,
@@ -224,10 +242,17 @@ void side_enter(const struct side *side)
 
 static int open_rail(struct side *side, int rank, const char *settings)
 {
+	struct stat network = { 0 };
+
 	for (size_t i = 0; i < sizeof(pattern); i++)
 		pattern[i] = (uint8_t)(i * i % 65521);
-	side->host = (struct shunt_host){ &host_ops, &side->settings, &side->stats, rank,
-					  3,	     side->network };
+	assert_true(!side->network || !fstat(side->network, &network));
+	side->host = (struct shunt_host){ .ops = &host_ops,
+					  .settings = &side->settings,
+					  .stats = &side->stats,
+					  .rank = rank,
+					  .size = 3,
+					  .id = network.st_ino };
 	side->epoll = epoll_create1(EPOLL_CLOEXEC);
 	side->verdict = NO_VERDICT;
 	assert_int_equal(shunt_settings_load(&side->settings, settings), 0);
@@ -251,10 +276,23 @@ int side_open_in(struct side *side, const char *network, int rank, const char *s
 	return open_rail(side, rank, settings);
 }
 
+struct shunt_rail *side_choose(struct side *side, const char *device)
+{
+	side->rail = NULL;
+	for (size_t i = 0; i < side->rail_count; i++)
+		if (!strcmp(side->rails[i]->device, device))
+			side->rail = side->rails[i];
+	assert_non_null(side->rail);
+	return side->rail;
+}
+
 void side_close(struct side *side)
 {
-	if (side->rail)
-		side->rail->ops->destroy(side->rail);
+	while (side->rail_count) {
+		struct shunt_rail *rail = side->rails[--side->rail_count];
+
+		rail->ops->destroy(rail);
+	}
 	side->rail = NULL;
 	close(side->epoll);
 	side->epoll = -1;
@@ -269,7 +307,8 @@ void side_connect(struct side *side, const struct side *to, uint32_t epoch)
 	struct shunt_path *path;
 
 	side_enter(side);
-	assert_true(rail->ops->reaches(rail, to->rail->address, to->rail->address_len));
+	assert_true(rail->ops->reaches(rail, to->rail->address, to->rail->address_len) >
+		    SHUNT_REACH_NONE);
 	assert_int_equal(rail->ops->connect(rail, to->host.rank, epoch, to->rail->address,
 					    to->rail->address_len, &path),
 			 0);
@@ -279,7 +318,7 @@ void side_connect(struct side *side, const struct side *to, uint32_t epoch)
 void side_hang_up(struct side *side)
 {
 	side->path->peer = NULL;
-	side->rail->ops->close(side->path);
+	side->path->rail->ops->close(side->path);
 	side->path = NULL;
 }
 
@@ -292,11 +331,22 @@ bool side_send(struct side *side, size_t len, unsigned int flags)
 
 	if (!(flags & SHUNT_SEND_STABLE))
 		payload = memcpy(fleeting, payload, len);
-	taken = !side->rail->ops->send(side->path, &header, len ? payload : NULL, flags);
+	taken = !side->path->rail->ops->send(side->path, &header, len ? payload : NULL, flags);
 	if (payload == fleeting)
 		memset(fleeting, 0, len);
 	side->sent += taken;
 	return taken;
+}
+
+static void tick(struct side *side)
+{
+	side->tick_at = UINT64_MAX;
+	for (size_t i = 0; i < side->rail_count; i++) {
+		struct shunt_rail *rail = side->rails[i];
+
+		if (rail->ops->tick)
+			tick_by(&side->host, rail->ops->tick(rail, now(&side->host)));
+	}
 }
 
 void side_step(struct side *side)
@@ -304,10 +354,10 @@ void side_step(struct side *side)
 	if (!side)
 		return;
 	side_enter(side);
-	run_watches(&side->host);
-	side->rail->ops->progress(side->rail);
-	if (now(&side->host) >= side->tick_at) {
-		side->tick_at = UINT64_MAX;
-		tick_by(&side->host, side->rail->ops->tick(side->rail, now(&side->host)));
-	}
+	run_watch(&side->host);
+	for (size_t i = 0; i < side->rail_count; i++)
+		if (side->rails[i]->ops->progress)
+			side->rails[i]->ops->progress(side->rails[i]);
+	if (now(&side->host) >= side->tick_at)
+		tick(side);
 }

@@ -29,6 +29,9 @@ struct side {
 	struct shunt_host host;
 	struct shunt_settings settings;
 	struct shunt_stats stats;
+	struct shunt_rail *rails[SHUNT_PORTS_MAX];
+	size_t rail_count;
+	/* The one that it connects from and is called at: the first, until side_choose(). */
 	struct shunt_rail *rail;
 	/* The one device to admit, or NULL to go by the settings. */
 	const char *device;
@@ -51,6 +54,10 @@ struct side {
 	unsigned int placed;
 	unsigned int offers;
 	unsigned int readies;
+	/* Calls of link_changed, each of which has set its rail's `down`. */
+	unsigned int link_changes;
+	/* How often a rail has called run_watches. */
+	unsigned int watch_runs;
 	int verdict;
 	char why[256];
 	/* Packets are numbered, and their bytes follow from the number. */
@@ -59,7 +66,7 @@ struct side {
 	unsigned int transferred;
 	struct shunt_transfer *last_transferred;
 	/* Lines of "DEVICE used: why" and "DEVICE unused: why". */
-	char notes[2048];
+	char notes[4096];
 };
 
 /* Returns the transport's result. */
@@ -67,6 +74,8 @@ int side_open(struct side *side, int rank, const char *device, const char *setti
 /* The same in a named network namespace, which makes it a host of its own. */
 int side_open_in(struct side *side, const char *network, int rank, const char *settings);
 void side_enter(const struct side *side);
+/* Makes the rail on that device the side's `rail`, and returns it. */
+struct shunt_rail *side_choose(struct side *side, const char *device);
 void side_close(struct side *side);
 void side_connect(struct side *side, const struct side *to, uint32_t epoch);
 void side_hang_up(struct side *side);

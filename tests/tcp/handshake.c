@@ -4,18 +4,18 @@
 
 #include "pair.h"
 
-static socklen_t endpoint_of(const struct side *side, union tcp_endpoint *endpoint)
+static socklen_t endpoint_of(const struct side *side, union ip_endpoint *endpoint)
 {
-	const struct tcp_card *card = &tcp_rail_of(side->rail)->card;
+	const struct ip_card *card = &tcp_rail_of(side->rail)->device->card;
 
-	return shunt_tcp_endpoint(endpoint, &card->ips[0], card->port);
+	return shunt_ip_endpoint(endpoint, &card->ips[0], card->port);
 }
 
 /* A connection to rank 1 that the test speaks on by hand. */
 static int visit(const void *words, size_t len)
 {
 	int fd = socket(AF_INET, SOCK_STREAM, 0);
-	union tcp_endpoint endpoint;
+	union ip_endpoint endpoint;
 
 	assert_false(connect(fd, &endpoint.any, endpoint_of(b, &endpoint)));
 	assert_int_equal(write(fd, words, len), len);
@@ -55,7 +55,7 @@ static int call_a_usurper(void)
 	struct shunt_rail card = *b->rail;
 	struct side gone = { .host = b->host, .rail = &card };
 	int fd = socket(AF_INET, SOCK_STREAM, 0);
-	union tcp_endpoint endpoint;
+	union ip_endpoint endpoint;
 	socklen_t len = endpoint_of(b, &endpoint);
 
 	pair_kill(b);
@@ -80,7 +80,7 @@ static void expect_usurper(const void *words, size_t len, const char *why)
 static void ranks_connect(void **state)
 {
 	assert_string_equal(a->rail->device, "lo");
-	assert_int_equal(a->rail->address_len, 16);
+	assert_int_equal(a->rail->address_len, 17);
 	assert_holds(a->notes, "lo used: 127.0.0.1");
 	pair_connect(7);
 	pair_exchange();
@@ -207,7 +207,7 @@ static void strays_are_bounded(void **state)
 	assert_dropped(visit(&forward, sizeof(forward)));
 	for (size_t i = 0; i < ARRAY_SIZE(silent); i++)
 		silent[i] = visit("SH", i % 3);
-	assert_in_range(tcp_rail_of(b->rail)->visitor_count, 1, 128);
+	assert_in_range(engine_of(b)->visitor_count, 1, 128);
 	pair_connect(1);
 	b->skew += 10 * SECOND;
 	for (size_t i = 0; i < ARRAY_SIZE(silent); i++) {
@@ -247,7 +247,7 @@ static void turned_away_again_and_again(void **state)
 	for (int i = 0; i < 30; i++) {
 		assert_true(would_wake(b, 10000));
 		b->host.ops->run_watches(&b->host);
-		assert_true(shunt_tcp_evict(tcp_rail_of(b->rail)));
+		assert_true(shunt_tcp_evict(engine_of(b)));
 		assert_true(would_wake(a, 10000));
 		pair_pass(100 * MILLISECOND, NULL);
 		assert_int_equal(a->verdict, NO_VERDICT);
@@ -293,14 +293,14 @@ static void listener_without_descriptors(void **state)
 /* As when another thread has taken the descriptor that the reserve left free. */
 static void listener_without_its_reserve(void **state)
 {
-	b->host.ops->close_fd(tcp_rail_of(b->rail)->reserve);
-	tcp_rail_of(b->rail)->reserve = -1;
+	b->host.ops->close_fd(engine_of(b)->reserve);
+	engine_of(b)->reserve = -1;
 	side_connect(a, b, 1);
 	assert_true(would_wake(b, 10000));
 	ration_descriptors(true);
 	pair_settle(a, b);
 	ration_descriptors(false);
-	assert_true(tcp_rail_of(b->rail)->warned);
+	assert_true(engine_of(b)->warned);
 	assert_false(would_wake(b, 0));
 	b->skew += SECOND;
 	pair_await(1);
@@ -329,8 +329,8 @@ static void port_range(void **state)
 		pair_kill(a);
 		assert_int_equal(side_open(a, 0, "lo", range), 0);
 		assert_int_equal(side_open(b, 1, "lo", range), 0);
-		assert_int_equal(tcp_rail_of(a->rail)->card.port, 20000);
-		assert_int_equal(tcp_rail_of(b->rail)->card.port, 20001);
+		assert_int_equal(engine_of(a)->port, 20000);
+		assert_int_equal(engine_of(b)->port, 20001);
 		pair_connect(1);
 	}
 	assert_fails(side_open(&third, 2, "lo", range), -EADDRINUSE, "20000 to 20001");
@@ -343,9 +343,10 @@ static void malformed_address(void **state)
 	struct shunt_path *path;
 
 	memcpy(address, b->rail->address, b->rail->address_len);
-	for (size_t len = 0; len <= sizeof(address); len++)
+	for (size_t len = 0; len < b->rail->address_len + 5; len++)
 		assert_int_equal(a->rail->ops->reaches(a->rail, address, len),
-				 len == b->rail->address_len);
+				 len == b->rail->address_len ? SHUNT_REACH_LOCAL
+							     : SHUNT_REACH_NONE);
 	assert_fails(a->rail->ops->connect(a->rail, 1, 1, address, 13, &path), -EPROTO, "rank 1");
 }
 

@@ -1,38 +1,23 @@
 // SPDX-License-Identifier: MIT
 /*
- * The tcp rail's choice of addresses, under `tests/net/hosts --decoys`. Cases
- * get a second link between the two hosts, the device "extra".
+ * Which devices become tcp rails and where their paths lead, under `tests/net/hosts --decoys`.
+ * Cases get a second link between the two hosts, the device "extra".
  */
-#include <fcntl.h>
-#include <spawn.h>
-#include <stdio.h>
-
-#include "pair.h"
-
-printf_like(1, 2) static void shell(const char *format, ...)
-{
-	char command[512];
-	const char *arguments[] = { "sh", "-ec", command, NULL };
-	va_list args;
-	pid_t child;
-
-	va_start(args, format);
-	vsnprintf(command, sizeof(command), format, args);
-	va_end(args);
-	assert_false(posix_spawnp(&child, "sh", NULL, NULL, (char **)arguments, environ));
-	assert_child_passes(child);
-}
+#include "wiring.h"
 
 static int set_up(void **state)
 {
-	shell("ip -n host0 link add extra up type veth peer name extra netns host1;"
+	shell("ip -n host0 link add extra index 200 up type veth peer name extra index 201 netns host1;"
 	      "ip -n host1 link set extra up");
 	return 0;
 }
 
 static int tear_down(void **state)
 {
-	shell("ip -n host0 link delete extra");
+	shell("for host in host0 host1; do"
+	      "	ip -n $host link delete group 7 2>/dev/null || true;"
+	      "	ip -n $host route flush root 10.0.2.0/23; ip -n $host route flush exact 0/0;"
+	      "done; ip -n host0 link delete extra");
 	return pair_tear_down(state);
 }
 
@@ -42,72 +27,43 @@ static void address_extra(const char *first, const char *second)
 	      second);
 }
 
-/* Frames for host 1's address on "extra" go to a hardware address that nobody has. */
-static void make_extra_a_black_hole(void)
+static void set_arp_ignore(int value)
 {
-	shell("ip -n host0 neighbour replace 10.0.2.2 lladdr 02:00:00:00:00:01 dev extra");
+	shell("for host in host0 host1; do"
+	      "	ip netns exec $host sh -c 'echo %d >/proc/sys/net/ipv4/conf/all/arp_ignore';"
+	      "	ip -n $host neighbour flush all;"
+	      "done",
+	      value);
 }
 
-/* Whatever the devices' order, rank 0 then tries that address first. */
-static void prefer_extra(void)
+static void each_device_is_a_rail(void **state)
 {
-	struct tcp_rail *tcp = tcp_rail_of(a->rail);
+	static const char *const names[] = { "lo", "docker0", "eth0", "virbr0" };
 
-	for (size_t i = 0; i < tcp->local_count; i++) {
-		struct tcp_local local = tcp->locals[i];
-
-		if (!strcmp(local.device, "extra")) {
-			tcp->locals[i] = tcp->locals[0];
-			tcp->locals[0] = local;
-		}
-	}
-}
-
-static void assert_ends(const char *first, const char *second)
-{
-	union tcp_endpoint endpoint;
-	char text[INET6_ADDRSTRLEN];
-
-	for (int i = 0; i < 2; i++) {
-		socklen_t len = sizeof(endpoint);
-		struct in6_addr ip;
-
-		assert_false(getsockname(socket_of(i ? b : a), &endpoint.any, &len));
-		ip = shunt_tcp_ip(&endpoint.any);
-		assert_string_equal(shunt_tcp_ip_text(&ip, text), i ? second : first);
-	}
-	pair_exchange();
-}
-
-static bool reaches(struct side *from, struct side *to)
-{
-	return from->rail->ops->reaches(from->rail, to->rail->address, to->rail->address_len);
-}
-
-static size_t routes_to_b(void)
-{
-	struct tcp_route routes[TCP_IPS_MAX];
-
-	return shunt_tcp_routes(tcp_rail_of(a->rail), &tcp_rail_of(b->rail)->card, routes);
-}
-
-/* The clocks stand still, so the right address is the first that is tried. */
-static void equal_addresses_are_not_tried(void **state)
-{
 	pair_open_hosts(NULL, NULL);
-	assert_holds(a->notes, "docker0 used: 172.17.0.1");
+	assert_int_equal(a->rail_count, ARRAY_SIZE(names));
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		assert_string_equal(a->rails[i]->device, names[i]);
+		assert_int_equal(!a->rails[i]->ops->tick, i > 0);
+	}
+	assert_holds(a->notes, "eth0 used: 10.0.1.1, 10000 Mbit/s");
 	assert_holds(a->notes, "extra unused: no IPv4 or global IPv6 address");
-	assert_int_equal(routes_to_b(), 1);
-	pair_connect(1);
-	assert_ends("10.0.1.1", "10.0.1.2");
+	assert_int_equal(reach(), SHUNT_REACH_NONE);
+	choose("docker0", "docker0");
+	assert_int_equal(reach(), SHUNT_REACH_TWIN);
+	choose("eth0", "eth0");
+	assert_int_equal(reach(), SHUNT_REACH_DIRECT);
+	assert_int_equal(a->rail->bytes_per_us, 1250);
+	connect_between(1, "10.0.1.1", "10.0.1.2");
 }
 
-static void nothing_in_common(void **state)
+/* Rank 0 leaves its own docker0 out, so nothing shows that the peer's is a twin. */
+static void own_address_is_not_called(void **state)
 {
-	pair_open_hosts("exclude = eth0", NULL);
-	assert_holds(a->notes, "eth0 unused: left out");
-	assert_false(reaches(a, b));
-	assert_false(reaches(b, a));
+	pair_open_hosts("rails = eth0", NULL);
+	choose("eth0", "docker0");
+	side_connect(a, b, 1);
+	pair_expect(SHUNT_BREAK_UNREACHABLE, "172.17.0.1: this host has that address too", b);
 }
 
 static void no_device_no_rail(void **state)
@@ -123,31 +79,35 @@ static void no_device_no_rail(void **state)
 
 static void named_device_alone_is_used(void **state)
 {
-	union tcp_endpoint endpoint;
+	union ip_endpoint endpoint;
 	int fd;
 
 	address_extra("10.0.2.1/24", "10.0.2.2/24");
 	pair_open_hosts("rails = extra", NULL);
-	assert_string_equal(a->rail->device, "extra");
-	assert_int_equal(a->rail->address_len, 16);
-	pair_connect(1);
-	assert_ends("10.0.2.1", "10.0.2.2");
+	assert_int_equal(a->rail_count, 1);
+	assert_holds(a->notes, "eth0 unused: left out");
+	choose("extra", "extra");
+	connect_between(1, "10.0.2.1", "10.0.2.2");
 
 	side_enter(b);
 	fd = socket(AF_INET, SOCK_STREAM, 0);
 	endpoint.ipv4 = (struct sockaddr_in){ .sin_family = AF_INET,
-					      .sin_port = htons(tcp_rail_of(a->rail)->card.port),
+					      .sin_port = htons(engine_of(a)->port),
 					      .sin_addr.s_addr = htonl(0x0a000101) };
 	assert_true(connect(fd, &endpoint.any, sizeof(endpoint.ipv4)) && errno == ECONNREFUSED);
 	close(fd);
 }
 
-static void no_route_through_an_excluded_device(void **state)
+static void no_route_through_another_device(void **state)
 {
 	address_extra("10.0.2.1/24", "10.0.2.2/24");
-	pair_open_hosts("exclude = eth0", "exclude = extra");
+	pair_open_hosts(NULL, NULL);
+	choose("extra", "eth0");
 	side_connect(a, b, 1);
-	pair_expect(SHUNT_BREAK_UNREACHABLE, "10.0.1.2: the route leads through a device", b);
+	pair_expect(SHUNT_BREAK_UNREACHABLE, "10.0.1.2: the route leads through another", b);
+	shell("ip -n host0 route add default dev extra metric 9");
+	side_connect(a, b, 2);
+	pair_expect(SHUNT_BREAK_UNREACHABLE, "10.0.1.2: the route back leads through another", b);
 	assert_int_equal(b->offers, 0);
 }
 
@@ -155,12 +115,61 @@ static void routed_subnets(void **state)
 {
 	address_extra("10.0.2.1/24", "10.0.3.1/24");
 	pair_open_hosts("rails = extra", "rails = extra");
+	assert_int_equal(reach(), SHUNT_REACH_ROUTED + 96 + 23);
 	side_connect(a, b, 1);
 	pair_expect(SHUNT_BREAK_UNREACHABLE, "Network is unreachable", b);
 	shell("ip -n host0 route add 10.0.3.0/24 dev extra;"
 	      "ip -n host1 route add 10.0.2.0/24 dev extra");
-	pair_connect(2);
-	assert_ends("10.0.2.1", "10.0.3.1");
+	connect_between(2, "10.0.2.1", "10.0.3.1");
+}
+
+/* The listener's first choice is eth0, so it has to steer the connection that it accepts. */
+static void second_default_route(void **state)
+{
+	address_extra("10.0.2.1/24", "10.0.3.1/24");
+	shell("ip -n host0 route add default dev extra;"
+	      "ip -n host1 route add default dev eth0 metric 1;"
+	      "ip -n host1 route add default dev extra metric 2");
+	pair_open_hosts(NULL, NULL);
+	choose("extra", "extra");
+	connect_between(1, "10.0.2.1", "10.0.3.1");
+	assert_devices_carry();
+}
+
+static void address_on_a_device_without_a_wire(void **state)
+{
+	address_extra("10.0.2.1/24", "10.0.2.2/24");
+	shell("ip -n host0 link add own group 7 up type veth peer name stub;"
+	      "ip -n host0 link set stub up; ip -n host0 address add 10.0.3.1/32 dev own;"
+	      "ip -n host0 route add 10.0.2.2 dev extra src 10.0.3.1;"
+	      "ip -n host1 route add 10.0.3.1 dev extra");
+	pair_open_hosts("rails = own", "rails = extra");
+	connect_between(1, "10.0.3.1", "10.0.2.2");
+}
+
+static void two_devices_on_one_subnet(void **state)
+{
+	address_extra("10.0.1.101/24", "10.0.1.102/24");
+	for (int arp_ignore = 1; arp_ignore >= 0; arp_ignore--) {
+		set_arp_ignore(arp_ignore);
+		pair_open_hosts(NULL, NULL);
+		assert_int_equal(!strstr(a->notes, "arp_ignore=1"), arp_ignore);
+		choose("eth0", "eth0");
+		connect_between(1, "10.0.1.1", "10.0.1.2");
+		assert_devices_carry();
+		choose("extra", "extra");
+		connect_between(2, "10.0.1.101", "10.0.1.102");
+		assert_devices_carry();
+		if (arp_ignore) {
+			pair_kill(a);
+			pair_kill(b);
+		}
+	}
+	/* Host 1 now answers for its second address on eth0 too, where nothing listens for it. */
+	side_hang_up(a);
+	choose("eth0", "extra");
+	side_connect(a, b, 3);
+	pair_expect(SHUNT_BREAK_UNREACHABLE, "arp_ignore=1", b);
 }
 
 static void ipv6(void **state)
@@ -169,90 +178,50 @@ static void ipv6(void **state)
 		skip();
 	address_extra("fd00::1/64 nodad", "fd00::2/64 nodad");
 	pair_open_hosts("rails = extra", NULL);
-	assert_int_equal(a->rail->address_len, 28);
-	pair_connect(1);
-	assert_ends("fd00::1", "fd00::2");
+	choose("extra", "eth0");
+	assert_int_equal(reach(), SHUNT_REACH_NONE);
+	choose("extra", "extra");
+	connect_between(1, "fd00::1", "fd00::2");
 }
 
-static void black_hole_is_overtaken(void **state)
+/* The IPv4 addresses look the closer, but only the IPv6 ones are routed. */
+static void pair_with_a_route_wins(void **state)
 {
-	address_extra("10.0.2.1/24", "10.0.2.2/24");
-	make_extra_a_black_hole();
-	pair_open_hosts(NULL, NULL);
-	prefer_extra();
-	side_connect(a, b, 1);
-	pair_settle(a, b);
-	assert_int_equal(b->offers, 0);
-	pair_pass(100 * MILLISECOND, b);
-	pair_await(1);
-	assert_ends("10.0.1.1", "10.0.1.2");
+	if (access("/proc/net/if_inet6", F_OK))
+		skip();
+	address_extra("10.0.2.1/24", "10.0.3.1/24");
+	address_extra("fd00:1::1/64 nodad", "fd00:2::1/64 nodad");
+	shell("ip -n host0 route add fd00:2::/64 dev extra;"
+	      "ip -n host1 route add fd00:1::/64 dev extra");
+	pair_open_hosts("rails = extra", "rails = extra");
+	connect_between(1, "fd00:1::1", "fd00:2::1");
 }
 
-static void paused_peer_gets_one_offer(void **state)
+static void many_addresses(void **state)
 {
-	address_extra("10.0.2.1/24", "10.0.2.2/24");
-	pair_open_hosts(NULL, NULL);
-	side_connect(a, b, 1);
-	pair_pass(2 * SECOND, NULL);
-	pair_settle(b, NULL);
-	assert_int_equal(tcp_rail_of(b->rail)->visitor_count, 2);
-	pair_await(1);
-	pair_pass(SECOND, b);
-	assert_int_equal(b->offers, 1);
-	assert_int_equal(tcp_rail_of(b->rail)->visitor_count, 0);
+	shell("for i in $(seq 60); do echo address add 10.1.$i.2/24 dev extra label extra:$i; done |"
+	      "ip -n host1 -batch -; ip -n host0 address add 10.1.4.1/24 dev extra");
+	pair_open_hosts("rails = extra", "rails = extra");
+	assert_true(b->rail->address_len <= IP_CARD_LEN_MAX);
+	connect_between(1, "10.1.4.1", "10.1.4.2");
 }
 
-/* A refusal might be a firewall's, unless the peer has answered there before. */
-static void refusal_counts_where_the_peer_was(void **state)
+/* The loopback is the first to be left out, and ranks of one host do without it. */
+static void many_devices(void **state)
 {
-	struct shunt_rail card;
-	struct side gone = { .host.rank = 1, .rail = &card };
-	struct in6_addr *known;
-	struct in6_addr where;
-
-	address_extra("10.0.2.1/24", "10.0.2.2/24");
-	make_extra_a_black_hole();
-	pair_open_hosts(NULL, NULL);
-	side_connect(b, a, 1);
-	pair_await(1);
-	card = *b->rail;
+	shell("for i in $(seq 10); do"
+	      "	echo link add more$i group 7 up type veth peer name stub$i;"
+	      "	echo link set stub$i up; echo address add 10.2.$i.1/24 dev more$i;"
+	      "done | ip -n host0 -batch -");
+	pair_open_hosts("exclude = docker0,virbr0", NULL);
+	assert_int_equal(a->rail_count, SHUNT_PORTS_MAX);
+	assert_string_equal(a->rails[SHUNT_PORTS_MAX - 1]->device, "more7");
+	assert_holds(a->notes, "more10 unused: not among the best 8");
+	assert_holds(a->notes, "lo unused: not among the best 8");
 	pair_kill(b);
-	pair_expect(SHUNT_BREAK_RETRY, "", NULL);
-
-	known = &tcp_rail_of(a->rail)->known[1];
-	where = *known;
-	*known = in6addr_any;
-	side_connect(a, &gone, 2);
-	pair_pass(2 * SECOND, NULL);
-	assert_int_equal(a->verdict, NO_VERDICT);
-	side_hang_up(a);
-
-	*known = where;
-	prefer_extra();
-	side_connect(a, &gone, 3);
-	pair_expect(SHUNT_BREAK_DEAD, "10.0.1.2: Connection refused", NULL);
-}
-
-static void vanished_host_is_dead(void **state)
-{
-	address_extra("10.0.2.1/24", "10.0.2.2/24");
-	pair_open_hosts("rails = extra", NULL);
-	pair_connect(1);
-	make_extra_a_black_hole();
-	hasten_keepalives(a);
-	assert_true(would_wake(a, 30000));
-	pair_expect(SHUNT_BREAK_DEAD, "timed out", NULL);
-}
-
-static void too_many_addresses(void **state)
-{
-	shell("for i in $(seq 60); do echo address add 10.1.$i.1/24 dev extra; done |"
-	      "ip -n host1 -batch -");
-	pair_open_hosts(NULL, NULL);
-	assert_int_equal(b->rail->address_len, SHUNT_ADDRESS_MAX);
-	assert_holds(b->notes, "docker0 used");
-	pair_connect(1);
-	assert_ends("10.0.1.1", "10.0.1.2");
+	assert_int_equal(side_open_in(b, "host0", 1, "exclude = docker0,virbr0"), 0);
+	assert_int_equal(reach(), SHUNT_REACH_LOCAL);
+	connect_between(1, "10.0.1.1", "10.0.1.1");
 }
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -260,22 +229,20 @@ static void too_many_addresses(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		CASE(equal_addresses_are_not_tried),
-		CASE(nothing_in_common),
+		CASE(each_device_is_a_rail),
+		CASE(own_address_is_not_called),
 		CASE(no_device_no_rail),
 		CASE(named_device_alone_is_used),
-		CASE(no_route_through_an_excluded_device),
+		CASE(no_route_through_another_device),
 		CASE(routed_subnets),
+		CASE(second_default_route),
+		CASE(address_on_a_device_without_a_wire),
+		CASE(two_devices_on_one_subnet),
 		CASE(ipv6),
-		CASE(black_hole_is_overtaken),
-		CASE(paused_peer_gets_one_offer),
-		CASE(refusal_counts_where_the_peer_was),
-		CASE(vanished_host_is_dead),
-		CASE(too_many_addresses),
+		CASE(pair_with_a_route_wins),
+		CASE(many_addresses),
+		CASE(many_devices),
 	};
 
-	/* The switch would vanish when this process left its namespace. */
-	if (open("/proc/self/ns/net", O_RDONLY) < 0)
-		return 1;
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return !hold_switches() || cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,7 +3,6 @@
 #include "pair.h"
 
 #include <fcntl.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 
 #define DESCRIPTORS 1024
@@ -29,6 +28,8 @@ int pair_set_up(void **state)
 	note_descriptors();
 	error = side_open(a, 0, "lo", NULL) ?: side_open(b, 1, "lo", NULL);
 	a->frozen = b->frozen = true;
+	if (!error)
+		pair_settle(a, b);
 	return error;
 }
 
@@ -102,6 +103,11 @@ void pair_expect(enum shunt_break verdict, const char *why, struct side *other)
 	STEP_UNTIL(a->verdict != NO_VERDICT, a, other);
 	assert_holds(a->why, why);
 	assert_int_equal(a->verdict, verdict);
+}
+
+struct tcp_engine *engine_of(const struct side *side)
+{
+	return tcp_rail_of(side->rail)->engine;
 }
 
 int socket_of(const struct side *side)

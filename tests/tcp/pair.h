@@ -29,6 +29,7 @@ void pair_pass(uint64_t time, struct side *other);
 /* Steps `other` too, until rank 0's path breaks. */
 void pair_expect(enum shunt_break verdict, const char *why, struct side *other);
 
+struct tcp_engine *engine_of(const struct side *side);
 int socket_of(const struct side *side);
 /* Makes unanswered keepalives end the side's path after two seconds. */
 void hasten_keepalives(const struct side *side);

@@ -166,6 +166,7 @@ static void paused_receiver_is_not_dead(void **state)
 		a->skew += 60 * SECOND;
 		side_step(a);
 		assert_int_equal(a->verdict, NO_VERDICT);
+		assert_int_not_equal(a->rail->ops->contact(a->path), SHUNT_CONTACT_LOST);
 		fill_socket(a, TCP_PACKET_MAX, SHUNT_SEND_STABLE);
 	}
 	drain();

@@ -5,7 +5,6 @@
 
 #include "transport/ip/ip.h"
 
-#define IP_BITS 128
 /* The bits that all mapped addresses share. */
 #define MAPPED_BITS 96
 
@@ -13,6 +12,8 @@
 struct card_head {
 	uint64_t host;
 	uint16_t port;
+	uint8_t number : 7;
+	uint8_t may_refuse : 1;
 	/* Bit N is set if address N is an IPv6 one. */
 	uint8_t ipv6;
 } __attribute__((packed));
@@ -93,7 +94,10 @@ void shunt_ip_card_add(struct ip_card *card, const struct in6_addr *ip, unsigned
 
 size_t shunt_ip_card_pack(const struct ip_card *card, uint8_t address[SHUNT_ADDRESS_MAX])
 {
-	struct card_head head = { .host = card->host, .port = card->port };
+	struct card_head head = { .host = card->host,
+				  .port = card->port,
+				  .number = card->number,
+				  .may_refuse = card->may_refuse };
 	size_t len = sizeof(head);
 
 	for (size_t i = 0; i < card->count; i++) {
@@ -117,7 +121,10 @@ bool shunt_ip_card_unpack(struct ip_card *card, const void *address, size_t len)
 	if (len <= sizeof(head) || len > IP_CARD_LEN_MAX)
 		return false;
 	memcpy(&head, address, sizeof(head));
-	*card = (struct ip_card){ .host = head.host, .port = head.port };
+	*card = (struct ip_card){ .host = head.host,
+				  .port = head.port,
+				  .number = head.number,
+				  .may_refuse = head.may_refuse };
 	for (size_t at = sizeof(head); at < len; head.ipv6 >>= 1) {
 		struct in6_addr ip = head.ipv6 & 1 ? in6addr_any : mapped;
 		unsigned int implied = implied_bits(&ip);
@@ -131,7 +138,7 @@ bool shunt_ip_card_unpack(struct ip_card *card, const void *address, size_t len)
 		shunt_ip_card_add(card, &ip, bytes[at]);
 		at += size;
 	}
-	return !head.ipv6;
+	return !head.ipv6 && head.number < SHUNT_PORTS_MAX;
 }
 
 static unsigned int shared_bits(const struct in6_addr *one, const struct in6_addr *other)
@@ -151,8 +158,8 @@ static bool is_distinct(const struct in6_addr *ip, const struct ip_card *other)
 	return !shunt_ip_is_loopback(ip) && !shunt_ip_card_has(other, ip);
 }
 
-static int reach_between(const struct ip_card *ours, size_t own, const struct ip_card *theirs,
-			 size_t their)
+int shunt_ip_reach_between(const struct ip_card *ours, size_t own, const struct ip_card *theirs,
+			   size_t their)
 {
 	const struct in6_addr *source = &ours->ips[own];
 	const struct in6_addr *target = &theirs->ips[their];
@@ -171,28 +178,26 @@ static int reach_between(const struct ip_card *ours, size_t own, const struct ip
 int shunt_ip_pair(const struct ip_card *ours, const struct ip_card *theirs, struct ip_route *route)
 {
 	int best = SHUNT_REACH_NONE;
-	bool twins = false;
 
 	for (size_t own = 0; own < ours->count; own++) {
-		twins |= shunt_ip_card_has(theirs, &ours->ips[own]);
 		for (size_t their = 0; their < theirs->count; their++) {
-			int reach = reach_between(ours, own, theirs, their);
+			int reach = shunt_ip_reach_between(ours, own, theirs, their);
 
 			if (reach > best)
 				*route = (struct ip_route){ ours->ips[own], theirs->ips[their] };
 			best = MAX(best, reach);
 		}
 	}
-	/* An address that both have, such as a service's, does not spoil the others. */
-	return best == SHUNT_REACH_NONE && twins ? SHUNT_REACH_TWIN : best;
+	/* A further address that both have, such as a service's, spoils neither rail. */
+	if (best == SHUNT_REACH_NONE && !shunt_ip_is_loopback(&ours->ips[0]) &&
+	    IN6_ARE_ADDR_EQUAL(&ours->ips[0], &theirs->ips[0]))
+		return SHUNT_REACH_TWIN;
+	return best;
 }
 
-int shunt_ip_reaches(const struct ip_device *device, const void *address, size_t len)
+int shunt_ip_reach(const struct ip_card *ours, const struct ip_card *theirs)
 {
 	struct ip_route route;
-	struct ip_card card;
 
-	if (!shunt_ip_card_unpack(&card, address, len))
-		return SHUNT_REACH_NONE;
-	return shunt_ip_pair(&device->card, &card, &route);
+	return shunt_ip_pair(ours, theirs, &route);
 }

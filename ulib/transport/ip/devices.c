@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Chooses the network devices that become rails, their addresses, and a port. */
+/* Chooses the network devices that become rails, and their addresses. */
+#include <glob.h>
 #include <ifaddrs.h>
+#include <libgen.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <stdio.h>
@@ -10,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "transport/ip/ip.h"
 
 /* After <net/if.h>, for IFF_LOWER_UP: IFF_RUNNING can lag a second behind the carrier. */
@@ -18,8 +21,9 @@
 #define SYSFS "/sys/class/net/"
 /* Assumed of a device that does not say. */
 #define USUAL_MEGABITS 10000
-/* A port that the kernel chose for one address may be taken on another. */
-#define ANY_PORT_TRIES 64
+#define SYSFS_MAX (sizeof(SYSFS) + IFNAMSIZ)
+/* As in a bridge on a VLAN on a bond. */
+#define LAYERS_MAX 4
 
 struct candidate {
 	struct ip_device device;
@@ -44,18 +48,60 @@ static uint32_t speed_of(const char *device)
 	return said ? ethtool_cmd_speed(&command) : 0;
 }
 
+/* 0 if there is none. */
+static long number_in(const char *path)
+{
+	FILE *file = fopen(path, "re");
+	char text[32] = "";
+
+	if (!file)
+		return 0;
+	if (!fgets(text, sizeof(text), file))
+		text[0] = 0;
+	fclose(file);
+	return strtol(text, NULL, 10);
+}
+
+/*
+ * Finds the sysfs directory of the hardware that is the device, or lies under it if it is a
+ * bond, bridge or VLAN. Without hardware it is the device's own, and the result is false.
+ */
+static bool find_hardware(const struct ip_device *device, char directory[SYSFS_MAX])
+{
+	static const char lower[] = "/lower_*/lower_*/lower_*/lower_*";
+	char path[SYSFS_MAX + sizeof(lower) + sizeof("/device")];
+	bool found = false;
+
+	snprintf(directory, SYSFS_MAX, SYSFS "%s", device->name);
+	snprintf(path, sizeof(path), "%s/ifindex", directory);
+	/* /sys shows the network namespace of whoever mounted it. */
+	if (number_in(path) != device->index)
+		directory[0] = 0;
+	for (size_t layers = 0; directory[0] && !found && layers <= LAYERS_MAX; layers++) {
+		glob_t matches;
+
+		snprintf(path, sizeof(path), "%s%.*s/device", directory,
+			 (int)(layers * strlen(lower) / LAYERS_MAX), lower);
+		found = !glob(path, 0, NULL, &matches);
+		if (found && layers)
+			snprintf(directory, SYSFS_MAX, SYSFS "%s",
+				 strrchr(dirname(matches.gl_pathv[0]), '/') + strlen("/lower_"));
+		globfree(&matches);
+	}
+	return found;
+}
+
 /*
  * Hardware comes first, since containers' bridges claim 10 Gbit/s. The loopback comes last,
  * since any other address serves inside a host as well.
  */
 static uint64_t merit_of(const struct candidate *candidate)
 {
-	char path[sizeof(SYSFS "/device") + IFNAMSIZ];
+	char directory[SYSFS_MAX];
 
 	if (candidate->loopback)
 		return 0;
-	snprintf(path, sizeof(path), SYSFS "%s/device", candidate->device.name);
-	return ((uint64_t)!access(path, F_OK) << 32) +
+	return ((uint64_t)find_hardware(&candidate->device, directory) << 32) +
 	       (candidate->device.megabits ?: USUAL_MEGABITS);
 }
 
@@ -78,8 +124,7 @@ static unsigned int prefix_of(const struct ifaddrs *entry)
 	return bits;
 }
 
-/* Adds up to `most` addresses to the last candidate. One that two devices have goes to the first.
- */
+/* Gives the last candidate up to `most` addresses that no other has. */
 static void add_addresses(struct candidate *candidates, size_t last, const struct ifaddrs *entries,
 			  int family, size_t most)
 {
@@ -122,6 +167,7 @@ static const char *consider(struct shunt_host *host, struct candidate *candidate
 	add_addresses(candidates, last, entries, AF_INET, 1);
 	add_addresses(candidates, last, entries, AF_INET6, 1);
 	add_addresses(candidates, last, entries, AF_INET, IP_CARD_IPS_MAX);
+	add_addresses(candidates, last, entries, AF_INET6, IP_CARD_IPS_MAX);
 	if (!device->card.count)
 		return "no IPv4 or global IPv6 address";
 	device->megabits = speed_of(device->name);
@@ -144,21 +190,48 @@ static int by_merit(const void *left, const void *right)
 	return (one->merit < other->merit) - (one->merit > other->merit) ?: by_name(left, right);
 }
 
+static void check_subnets(const struct ip_devices *devices, struct ip_device *device)
+{
+	struct ip_card *card = &device->card;
+
+	for (size_t own = 0; own < card->count; own++)
+		device->shadowed |= shunt_ip_is_shadowed(devices, device, own);
+	/* IPv6 answers for an address only on its own device. */
+	card->may_refuse = device->shadowed && IN6_IS_ADDR_V4MAPPED(&card->ips[0]) &&
+			   !number_in("/proc/sys/net/ipv4/conf/all/arp_ignore");
+}
+
+static void note_used(struct shunt_host *host, const struct ip_device *device, bool loopback)
+{
+	char why[SHUNT_ERROR_MAX] = "";
+	char text[INET6_ADDRSTRLEN];
+
+	for (size_t i = 0; i < device->card.count; i++)
+		shunt_append(why, sizeof(why), "%s%s", i ? ", " : "",
+			     shunt_ip_text(&device->card.ips[i], text));
+	if (loopback)
+		shunt_append(why, sizeof(why), ", for ranks on this host");
+	else if (device->megabits)
+		shunt_append(why, sizeof(why), ", %u Mbit/s", device->megabits);
+	if (device->card.may_refuse)
+		shunt_append(why, sizeof(why), "; %s", IP_SHARED_SUBNET);
+	host->ops->note_device(host, device->name, true, "%s", why);
+}
+
 static void choose(struct ip_devices *devices, struct candidate *candidates, size_t count)
 {
 	struct shunt_host *host = devices->host;
-	char text[INET6_ADDRSTRLEN];
 
 	devices->count = MIN(count, SHUNT_PORTS_MAX);
 	qsort(candidates, count, sizeof(*candidates), by_merit);
 	qsort(candidates, devices->count, sizeof(*candidates), by_name);
 	for (size_t i = 0; i < devices->count; i++) {
-		const struct ip_device *device = &candidates[i].device;
+		struct ip_device *device = &devices->list[i];
 
-		devices->list[i] = *device;
-		host->ops->note_device(host, device->name, true, "%s%s",
-				       shunt_ip_text(&device->card.ips[0], text),
-				       candidates[i].loopback ? ", for ranks on this host" : "");
+		*device = candidates[i].device;
+		device->card.number = (uint8_t)i;
+		check_subnets(devices, device);
+		note_used(host, device, candidates[i].loopback);
 	}
 	for (size_t i = devices->count; i < count; i++)
 		host->ops->note_device(host, candidates[i].device.name, false,
@@ -166,15 +239,17 @@ static void choose(struct ip_devices *devices, struct candidate *candidates, siz
 				       SHUNT_PORTS_MAX);
 }
 
-int shunt_ip_find_devices(struct ip_devices *devices, struct shunt_host *host)
+int shunt_ip_open(struct ip_devices *devices, struct shunt_host *host)
 {
 	struct candidate *candidates;
 	struct ifaddrs *entries;
 	size_t count = 0;
 
-	*devices = (struct ip_devices){ .host = host, .links.fd = -1 };
-	if (getifaddrs(&entries))
-		return shunt_fail_errno("cannot list the network devices");
+	*devices = (struct ip_devices){ .host = host,
+					.routes = shunt_ip_netlink(host),
+					.links.fd = -1 };
+	if (devices->routes < 0 || getifaddrs(&entries))
+		return shunt_fail_errno("tcp: cannot list the network devices");
 	for (struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
 		count++;
 	candidates = calloc(MAX(count, 1), sizeof(*candidates));
@@ -205,26 +280,16 @@ void shunt_ip_describe(struct ip_device *device, struct shunt_rail *rail)
 {
 	device->rail = rail;
 	snprintf(rail->device, sizeof(rail->device), "%s", device->name);
-	snprintf(rail->sysfs, sizeof(rail->sysfs), SYSFS "%s", device->name);
+	find_hardware(device, rail->sysfs);
 	rail->address_len = shunt_ip_card_pack(&device->card, rail->address);
 	rail->bytes_per_us = howmany(device->megabits ?: USUAL_MEGABITS, NBBY);
 }
 
-int shunt_ip_take_port(struct shunt_host *host, const char *transport,
-		       int (*take)(void *arg, uint16_t port), void *arg)
+void shunt_ip_close(struct ip_devices *devices)
 {
-	const uint64_t *range = host->settings->port_range;
-	uint64_t lowest = MAX(range[0], 1);
-	uint64_t ports = range[1] ? range[1] - lowest + 1 : ANY_PORT_TRIES;
-	int error = -EADDRINUSE;
+	struct shunt_host *host = devices->host;
 
-	/* Ranks of one host start at different ports. */
-	for (uint64_t i = 0; error == -EADDRINUSE && i < ports; i++)
-		error = take(arg, range[1] ? lowest + (host->rank + i) % ports : 0);
-	if (error == -EADDRINUSE && range[1])
-		return shunt_fail(
-			error,
-			"%s: every port from %u to %u is in use; each rank on a host needs one, so widen the setting 'port_range'",
-			transport, (unsigned int)lowest, (unsigned int)range[1]);
-	return error;
+	host->ops->watch(host, &devices->links, 0);
+	host->ops->close_fd(devices->links.fd);
+	host->ops->close_fd(devices->routes);
 }

@@ -2,5 +2,6 @@
 library_sources += files(
   'address.c',
   'devices.c',
-  'netlink.c',
+  'links.c',
+  'routes.c',
 )

@@ -1,301 +1,300 @@
 // SPDX-License-Identifier: MIT
 /*
- * Connects to a peer by racing its addresses, and judges what a failure means.
- * No attempt has a deadline of its own: a paused peer's kernel accepts the
- * connection, and its silence proves nothing.
+ * Connects one rail to one of a peer's, and judges what a failure means. Once a
+ * kernel has accepted the call there is no deadline: its rank may be paused.
  */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "transport/tcp/tcp.h"
 
-/* The head start of an attempt; and of one that a kernel has accepted, which is likely to win. */
-#define STAGGER (40 * MILLISECOND)
-#define PATIENCE (400 * MILLISECOND)
+/*
+ * The kernel repeats a SYN after a second, and later ever more seldom. So an unanswered call
+ * is made anew, and a rail that returns meets a SYN within a second.
+ */
+#define CALL_TIME (1500 * MILLISECOND)
+#define SILENT_CALLS_MAX 4
+/* By then two SYNs have gone unanswered. */
+#define LOST_TIME (1200 * MILLISECOND)
 /* A dying rank hangs up once or twice, and one short of descriptors may soon have some. */
 #define HANG_UPS_MAX 8
+#define HANG_UP_PAUSE (40 * MILLISECOND)
 
-struct attempt {
-	/* Without a descriptor before it starts, and after it has ended. */
+struct tcp_dial {
+	/* Without a descriptor between calls. */
 	struct tcp_greeter greeter;
-	struct tcp_dial *dial;
-	struct tcp_route route;
+	struct tcp_link *link;
+	struct list entry;
+	struct ip_card card;
+	struct ip_route route;
+	/* When the latest call began, and when a tick is to look at the dial. */
+	uint64_t called_at;
+	uint64_t due_at;
+	/* Calls in a row that nobody answered, and on which the listener hung up. */
+	unsigned int silent_calls;
 	unsigned int hang_ups;
-	/* Why it has ended for good, as a positive errno; or 0. */
+	/* Why it has failed for good, as a positive errno; or 0. */
 	int error;
 };
 
-struct tcp_dial {
-	struct tcp_link *link;
-	struct tcp_rail *rail;
-	struct list entry;
-	uint16_t port;
-	/* When the next attempt may start, and where the search for one resumes. */
-	uint64_t start_at;
-	size_t cursor;
-	size_t count;
-	struct attempt attempts[];
-};
+static const struct ip_device *device_of(const struct tcp_dial *dial)
+{
+	return tcp_rail_of(dial->link->path.rail)->device;
+}
 
 void shunt_tcp_end_dial(struct tcp_link *link)
 {
-	struct tcp_dial *dial = link->dial;
-
-	for (size_t i = 0; i < dial->count; i++)
-		shunt_tcp_hang_up(dial->rail, &dial->attempts[i].greeter.watch);
-	list_remove(&dial->entry);
-	free(dial);
+	shunt_tcp_hang_up(link->engine, &link->dial->greeter.watch);
+	list_remove(&link->dial->entry);
+	free(link->dial);
 	link->dial = NULL;
 }
 
 static void give_up(struct tcp_dial *dial, enum shunt_break verdict, const char *why)
 {
-	const struct shunt_host_ops *ops = dial->rail->host->ops;
 	struct tcp_link *link = dial->link;
 
 	shunt_tcp_end_dial(link);
-	ops->broken(&link->path, verdict, why);
+	link->engine->host->ops->broken(&link->path, verdict, why);
 }
 
-/* Whether the error shows that the peer is not listening at the address. */
-static bool is_denial(int error)
+static const char *explain(const struct tcp_dial *dial)
 {
-	return error == ECONNREFUSED || error == EPROTO || error == EPROTONOSUPPORT;
-}
-
-static const char *explain(int error)
-{
-	switch (error) {
+	switch (dial->error) {
+	case ECONNREFUSED:
+		return dial->card.may_refuse ? "Connection refused; " IP_SHARED_SUBNET
+					     : "Connection refused";
+	case ETIMEDOUT:
+		return "no answer";
+	case EACCES:
+		return "a firewall or a route rejects the call";
 	case EPROTO:
 		return "somebody else answers";
 	case EPROTONOSUPPORT:
 		return "another version of Shunt answers";
+	case EADDRNOTAVAIL:
+		return "this host has that address too, or has no port left to call from";
 	case EXDEV:
-		return "the route leads through a device that is not in use";
+		return "the route leads through another device";
+	case EREMOTE:
+		return "the route back leads through another device";
 	case EMFILE:
 		return "too many open files; raise the limit with ulimit -n";
 	case EUSERS:
 		return "it has too many open files; raise the limit there with ulimit -n";
 	default:
-		return strerror(error);
+		return strerror(dial->error);
 	}
 }
 
-static void report(struct tcp_dial *dial, enum shunt_break verdict)
+/*
+ * That the peer does not listen shows its death only if the address leads to its host: where it
+ * has proved itself, or if it has nowhere yet, on our own subnet.
+ */
+static bool shows_death(const struct tcp_dial *dial)
 {
-	char why[SHUNT_ERROR_MAX] = "";
+	unsigned int proved = dial->link->engine->proved[dial->link->path.rank];
+	int reach = shunt_ip_reach(&device_of(dial)->card, &dial->card);
 
-	shunt_append(why, sizeof(why), "no connection to tcp port %u", dial->port);
-	for (size_t i = 0; i < dial->count; i++) {
-		const struct attempt *attempt = &dial->attempts[i];
-		char text[INET6_ADDRSTRLEN];
-
-		if (attempt->error)
-			shunt_append(why, sizeof(why), "; at %s: %s",
-				     shunt_tcp_ip_text(&attempt->route.target, text),
-				     explain(attempt->error));
-	}
-	give_up(dial, verdict, why);
-}
-
-/* Reports the outcome if the failures so far settle it, and returns whether they did. */
-static bool judge(struct tcp_dial *dial)
-{
-	const struct in6_addr *known = &dial->rail->known[dial->link->path.rank];
-	size_t denied = 0;
-	size_t ended = 0;
-
-	for (size_t i = 0; i < dial->count; i++) {
-		const struct attempt *attempt = &dial->attempts[i];
-
-		if (is_denial(attempt->error) &&
-		    IN6_ARE_ADDR_EQUAL(&attempt->route.target, known)) {
-			report(dial, SHUNT_BREAK_DEAD);
-			return true;
-		}
-		denied += is_denial(attempt->error);
-		ended += attempt->error != 0;
-	}
-	if (ended < dial->count)
+	if (dial->error != ECONNREFUSED && dial->error != EPROTO && dial->error != EPROTONOSUPPORT)
 		return false;
-	report(dial, denied && denied == ended ? SHUNT_BREAK_DEAD : SHUNT_BREAK_UNREACHABLE);
-	return true;
+	if (reach == SHUNT_REACH_LOCAL)
+		return true;
+	if (dial->card.may_refuse)
+		return false;
+	return proved ? proved & 1U << dial->card.number : reach == SHUNT_REACH_DIRECT;
 }
 
-static void start_next_in(struct tcp_dial *dial, uint64_t delay)
+static void report(struct tcp_dial *dial)
 {
-	struct shunt_host *host = dial->rail->host;
+	char text[INET6_ADDRSTRLEN];
+	char why[SHUNT_ERROR_MAX];
 
-	dial->start_at = host->ops->now(host) + delay;
-	host->ops->tick_by(host, dial->start_at);
+	snprintf(why, sizeof(why), "no connection to tcp port %u at %s: %s", dial->card.port,
+		 shunt_ip_text(&dial->route.target, text), explain(dial));
+	give_up(dial, shows_death(dial) ? SHUNT_BREAK_DEAD : SHUNT_BREAK_UNREACHABLE, why);
 }
 
-/* The next tick judges it, or starts another. */
-static void end_attempt(struct attempt *attempt, int error)
+static void look_at(struct tcp_dial *dial, uint64_t when)
 {
+	struct shunt_host *host = dial->link->engine->host;
+
+	dial->due_at = when;
+	host->ops->tick_by(host, when);
+}
+
+/* A tick reports the error, or calls again. */
+static void end_call(struct tcp_dial *dial, int error)
+{
+	struct tcp_engine *tcp = dial->link->engine;
 	bool hung_up = error == ECONNRESET || error == EPIPE || error == EUSERS;
 
-	shunt_tcp_hang_up(attempt->dial->rail, &attempt->greeter.watch);
-	attempt->hang_ups = hung_up ? attempt->hang_ups + 1 : 0;
-	if (error != EAGAIN && (!hung_up || attempt->hang_ups == HANG_UPS_MAX))
-		attempt->error = error;
-	start_next_in(attempt->dial, attempt->error ? 0 : STAGGER);
+	shunt_tcp_hang_up(tcp, &dial->greeter.watch);
+	dial->hang_ups = hung_up ? dial->hang_ups + 1 : 0;
+	if (error != EAGAIN && (!hung_up || dial->hang_ups == HANG_UPS_MAX))
+		dial->error = error;
+	look_at(dial, tcp->host->ops->now(tcp->host) + (dial->error ? 0 : HANG_UP_PAUSE));
 }
 
-/* The peer has proved itself. This attempt alone goes on, so the peer sees one offer. */
-static void confirm(struct attempt *winner)
+static void await_welcome(struct tcp_dial *dial)
 {
-	struct tcp_dial *dial = winner->dial;
+	struct tcp_link *link = dial->link;
+	int error = shunt_tcp_hear(&dial->greeter);
 
-	for (size_t i = 0; i < dial->count; i++) {
-		if (&dial->attempts[i] != winner) {
-			shunt_tcp_hang_up(dial->rail, &dial->attempts[i].greeter.watch);
-			dial->attempts[i].error = ECANCELED;
-		}
+	if (error == -EAGAIN)
+		return;
+	if (error || !shunt_tcp_proves(&dial->greeter, TCP_WELCOME)) {
+		give_up(dial, SHUNT_BREAK_RETRY, "the peer declined the connection");
+		return;
 	}
-	dial->rail->known[dial->link->path.rank] = winner->route.target;
-	if (shunt_tcp_say(&winner->greeter, TCP_CONFIRM))
+	shunt_tcp_adopt(link, &dial->greeter, &dial->route);
+	shunt_tcp_end_dial(link);
+	link->engine->host->ops->ready(&link->path);
+}
+
+/* What the answer to a HELLO means: 0 if the peer has proved itself, else a positive errno. */
+static int read_answer(struct tcp_greeter *greeter)
+{
+	switch (greeter->heard.kind) {
+	case TCP_AGAIN:
+		return EAGAIN;
+	case TCP_FULL:
+		return EUSERS;
+	case TCP_ASTRAY:
+		return EREMOTE;
+	default:
+		memcpy(greeter->said.listener_nonce, greeter->heard.listener_nonce, TCP_NONCE_LEN);
+		return shunt_tcp_proves(greeter, TCP_CHALLENGE) ? 0 : EPROTO;
+	}
+}
+
+static void await_challenge(struct tcp_dial *dial)
+{
+	int error = -shunt_tcp_hear(&dial->greeter);
+
+	if (error == EAGAIN)
+		return;
+	error = error ?: read_answer(&dial->greeter);
+	if (error) {
+		end_call(dial, error);
+		return;
+	}
+	dial->link->engine->proved[dial->link->path.rank] |= 1U << dial->card.number;
+	if (shunt_tcp_say(&dial->greeter, TCP_CONFIRM))
 		give_up(dial, SHUNT_BREAK_RETRY, "the peer hung up");
 }
 
-static void await_welcome(struct attempt *attempt)
+/* A host refuses with a reset. An ICMP message, which the kernel queues, is a firewall's. */
+static bool was_rejected(int fd)
 {
-	const struct shunt_host_ops *ops = attempt->dial->rail->host->ops;
-	struct tcp_link *link = attempt->dial->link;
-	int error = shunt_tcp_hear(&attempt->greeter);
+	struct msghdr message = { 0 };
 
-	if (error == -EAGAIN)
-		return;
-	if (error || !shunt_tcp_proves(&attempt->greeter, TCP_WELCOME)) {
-		give_up(attempt->dial, SHUNT_BREAK_RETRY, "the peer declined the connection");
-		return;
-	}
-	shunt_tcp_adopt(link, &attempt->greeter, &attempt->route.target);
-	shunt_tcp_end_dial(link);
-	ops->ready(&link->path);
-}
-
-static void await_challenge(struct attempt *attempt)
-{
-	struct tcp_greeter *greeter = &attempt->greeter;
-	int error = shunt_tcp_hear(greeter);
-
-	if (error == -EAGAIN)
-		return;
-	if (!error && greeter->heard.kind == TCP_AGAIN)
-		error = -EAGAIN;
-	else if (!error && greeter->heard.kind == TCP_FULL)
-		error = -EUSERS;
-	if (error) {
-		end_attempt(attempt, -error);
-		return;
-	}
-	memcpy(greeter->said.listener_nonce, greeter->heard.listener_nonce, TCP_NONCE_LEN);
-	if (shunt_tcp_proves(greeter, TCP_CHALLENGE))
-		confirm(attempt);
-	else
-		end_attempt(attempt, EPROTO);
+	return recvmsg(fd, &message, MSG_ERRQUEUE) >= 0;
 }
 
 /* If the connection has failed, sending says why. */
-static void say_hello(struct attempt *attempt)
+static void say_hello(struct tcp_dial *dial)
 {
-	struct shunt_host *host = attempt->dial->rail->host;
-	int error = shunt_tcp_say(&attempt->greeter, TCP_HELLO)
-			    ?: host->ops->watch(host, &attempt->greeter.watch, EPOLLIN);
+	struct shunt_host *host = dial->link->engine->host;
+	int error = shunt_tcp_say(&dial->greeter, TCP_HELLO)
+			    ?: host->ops->watch(host, &dial->greeter.watch, EPOLLIN);
 
+	dial->silent_calls = 0;
+	dial->due_at = UINT64_MAX;
+	if (error == -ECONNREFUSED && was_rejected(dial->greeter.watch.fd))
+		error = -EACCES;
 	if (error)
-		end_attempt(attempt, -error);
-	else
-		start_next_in(attempt->dial, PATIENCE);
+		end_call(dial, -error);
 }
 
-static void attempt_ready(struct shunt_watch *watch, uint32_t events)
+static void call_ready(struct shunt_watch *watch, uint32_t events)
 {
-	struct attempt *attempt = container_of(watch, struct attempt, greeter.watch);
+	struct tcp_dial *dial = container_of(watch, struct tcp_dial, greeter.watch);
 
-	if (attempt->greeter.said.kind == TCP_CONFIRM)
-		await_welcome(attempt);
-	else if (attempt->greeter.said.kind == TCP_HELLO)
-		await_challenge(attempt);
+	if (dial->greeter.said.kind == TCP_CONFIRM)
+		await_welcome(dial);
+	else if (dial->greeter.said.kind == TCP_HELLO)
+		await_challenge(dial);
 	else
-		say_hello(attempt);
+		say_hello(dial);
 }
 
-/* Asks the routing table for a source address; connecting a datagram socket sends nothing. */
-static int find_source(struct tcp_rail *tcp, struct tcp_route *route, uint16_t port)
-{
-	int fd = shunt_tcp_socket(tcp, &route->target, SOCK_DGRAM);
-	union tcp_endpoint endpoint;
-	socklen_t len = shunt_tcp_endpoint(&endpoint, &route->target, port);
-	int error = 0;
-
-	if (fd < 0)
-		return fd;
-	if (connect(fd, &endpoint.any, len) || getsockname(fd, &endpoint.any, &len))
-		error = -errno;
-	tcp->host->ops->close_fd(fd);
-	if (error)
-		return error;
-	route->source = shunt_tcp_ip(&endpoint.any);
-	return shunt_tcp_is_local(tcp, &route->source) ? 0 : -EXDEV;
-}
-
-static int start_attempt(struct attempt *attempt)
+static int start_call(struct tcp_dial *dial)
 {
 	static const int on = 1;
-	struct tcp_dial *dial = attempt->dial;
-	struct tcp_route *route = &attempt->route;
-	struct shunt_host *host = dial->rail->host;
-	union tcp_endpoint source;
-	union tcp_endpoint target;
+	const struct ip_device *device = device_of(dial);
+	struct tcp_engine *tcp = dial->link->engine;
+	int way = shunt_ip_route(&tcp->devices, device, &dial->card, &dial->route);
+	int fd = way < 0 ? way : shunt_tcp_socket(tcp, &dial->route.target);
+	union ip_endpoint source, target;
 	socklen_t len;
-	int fd = 0;
 
-	if (IN6_IS_ADDR_UNSPECIFIED(&route->source))
-		fd = find_source(dial->rail, route, dial->port);
-	fd = fd ?: shunt_tcp_stream_socket(dial->rail, &route->target);
 	if (fd < 0)
 		return fd;
-	attempt->greeter = (struct tcp_greeter){
-		.watch = { .fd = fd, .ready = attempt_ready },
-		.rail = dial->rail,
-		.said = { .caller = host->rank,
+	dial->greeter = (struct tcp_greeter){
+		.watch = { .fd = fd, .ready = call_ready },
+		.engine = tcp,
+		.said = { .caller = tcp->host->rank,
 			  .listener = dial->link->path.rank,
-			  .epoch = dial->link->path.epoch },
+			  .epoch = dial->link->path.epoch,
+			  .caller_rail = device->card.number },
 	};
-	shunt_tcp_endpoint(&source, &route->source, 0);
-	len = shunt_tcp_endpoint(&target, &route->target, dial->port);
+	if (way == IP_WAY_BOUND && shunt_ip_bind(fd, device))
+		return -EXDEV;
+	shunt_ip_endpoint(&source, &dial->route.source, 0);
+	len = shunt_ip_endpoint(&target, &dial->route.target, dial->card.port);
 	/* A port chosen at bind could serve no second peer, and a large job would run out. */
 	if (setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &on, sizeof(on)) ||
 	    bind(fd, &source.any, len) || (connect(fd, &target.any, len) && errno != EINPROGRESS))
 		return -errno;
-	return host->ops->watch(host, &attempt->greeter.watch, EPOLLOUT);
+	return tcp->host->ops->watch(tcp->host, &dial->greeter.watch, EPOLLOUT);
 }
 
-/* Takes the waiting attempts in turn, so that one which keeps coming back starves no other. */
-static void start_next(struct tcp_dial *dial)
+static void call(struct tcp_dial *dial, uint64_t now)
 {
-	dial->start_at = UINT64_MAX;
-	for (size_t i = 0; i < dial->count; i++) {
-		struct attempt *attempt = &dial->attempts[dial->cursor++ % dial->count];
-		int error;
+	int error = start_call(dial);
 
-		if (attempt->error || attempt->greeter.watch.fd >= 0)
-			continue;
-		error = start_attempt(attempt);
-		if (error)
-			end_attempt(attempt, -error);
-		else
-			start_next_in(dial, STAGGER);
-		return;
-	}
+	dial->called_at = now;
+	if (error)
+		end_call(dial, -error);
+	else
+		look_at(dial, now + CALL_TIME);
 }
 
-uint64_t shunt_tcp_tick_dials(struct tcp_rail *tcp, uint64_t now)
+enum shunt_contact shunt_tcp_dial_contact(const struct tcp_dial *dial)
+{
+	struct tcp_info info = shunt_tcp_info(dial->greeter.watch.fd);
+	struct shunt_host *host = dial->link->engine->host;
+
+	if (info.tcpi_state == TCP_SYN_SENT &&
+	    (dial->silent_calls || host->ops->now(host) - dial->called_at >= LOST_TIME))
+		return SHUNT_CONTACT_LOST;
+	return shunt_tcp_judge_contact(&info);
+}
+
+static void tick_dial(struct tcp_dial *dial, uint64_t now)
+{
+	struct shunt_watch *watch = &dial->greeter.watch;
+
+	dial->due_at = UINT64_MAX;
+	if (watch->fd >= 0) {
+		/* The watch has yet to see the answer. */
+		if (shunt_tcp_info(watch->fd).tcpi_state != TCP_SYN_SENT)
+			return;
+		shunt_tcp_hang_up(dial->link->engine, watch);
+		if (++dial->silent_calls == SILENT_CALLS_MAX)
+			dial->error = ETIMEDOUT;
+	}
+	if (dial->error)
+		report(dial);
+	else
+		call(dial, now);
+}
+
+uint64_t shunt_tcp_tick_dials(struct tcp_engine *tcp, uint64_t now)
 {
 	uint64_t next = UINT64_MAX;
 	struct list due;
@@ -303,7 +302,7 @@ uint64_t shunt_tcp_tick_dials(struct tcp_rail *tcp, uint64_t now)
 	/* Set apart first, as an upcall may start or end any dial. */
 	list_init(&due);
 	list_for_each(dial, &tcp->dials, struct tcp_dial, entry) {
-		if (dial->start_at <= now) {
+		if (dial->due_at <= now) {
 			list_remove(&dial->entry);
 			list_append(&due, &dial->entry);
 		}
@@ -313,58 +312,33 @@ uint64_t shunt_tcp_tick_dials(struct tcp_rail *tcp, uint64_t now)
 
 		list_remove(&dial->entry);
 		list_append(&tcp->dials, &dial->entry);
-		if (!judge(dial))
-			start_next(dial);
+		tick_dial(dial, now);
 	}
 	list_for_each(dial, &tcp->dials, struct tcp_dial, entry)
-		next = MIN(next, dial->start_at);
+		next = MIN(next, dial->due_at);
 	return next;
-}
-
-static struct tcp_dial *new_dial(struct tcp_rail *tcp, int rank, const struct tcp_card *card)
-{
-	struct tcp_route routes[TCP_IPS_MAX];
-	size_t count = shunt_tcp_routes(tcp, card, routes);
-	struct tcp_dial *dial = calloc(1, sizeof(*dial) + count * sizeof(struct attempt));
-
-	if (!dial)
-		return NULL;
-	dial->rail = tcp;
-	dial->port = card->port;
-	dial->count = count;
-	for (size_t i = 0; i < count; i++) {
-		dial->attempts[i] = (struct attempt){ .greeter.watch.fd = -1,
-						      .dial = dial,
-						      .route = routes[i] };
-		if (IN6_ARE_ADDR_EQUAL(&routes[i].target, &tcp->known[rank]))
-			dial->cursor = i;
-	}
-	return dial;
 }
 
 int shunt_tcp_connect(struct shunt_rail *rail, int rank, uint32_t epoch, const void *address,
 		      size_t len, struct shunt_path **path)
 {
-	struct tcp_rail *tcp = tcp_rail_of(rail);
+	struct tcp_engine *tcp = tcp_rail_of(rail)->engine;
 	struct tcp_link *link;
 	struct tcp_dial *dial;
-	struct tcp_card card;
+	struct ip_card card;
 
-	if (!shunt_tcp_card_unpack(&card, address, len))
+	if (!shunt_ip_card_unpack(&card, address, len))
 		return shunt_fail(-EPROTO, "rank %d has a malformed tcp address", rank);
-	dial = new_dial(tcp, rank, &card);
-	link = dial ? shunt_tcp_new_link(tcp, rank, epoch) : NULL;
+	dial = malloc(sizeof(*dial));
+	link = dial ? shunt_tcp_new_link(tcp_rail_of(rail), rank, epoch) : NULL;
 	if (!link) {
 		free(dial);
 		return shunt_fail_memory();
 	}
+	*dial = (struct tcp_dial){ .greeter.watch.fd = -1, .link = link, .card = card };
 	link->dial = dial;
-	dial->link = link;
 	list_append(&tcp->dials, &dial->entry);
-	if (dial->count)
-		start_next(dial);
-	else
-		start_next_in(dial, 0);
+	call(dial, tcp->host->ops->now(tcp->host));
 	*path = &link->path;
 	return 0;
 }

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 library_sources += files(
-  'address.c',
-  'devices.c',
+  'contact.c',
   'dial.c',
   'greeting.c',
   'link.c',

@@ -1,17 +1,35 @@
 // SPDX-License-Identifier: MIT
-/* The tcp transport: one rail that spans all the host's admitted devices. */
+/* The tcp transport: a rail for each usable device, all on one engine. */
 #include <stdlib.h>
 
 #include "base/error.h"
 #include "transport/tcp/tcp.h"
 
 #define LATENCY_NS 15000
-/* About 10 Gbit/s. */
-#define BYTES_PER_US 1200
+
+static int reaches(struct shunt_rail *rail, const void *address, size_t len)
+{
+	struct ip_card card;
+
+	if (!shunt_ip_card_unpack(&card, address, len))
+		return SHUNT_REACH_NONE;
+	return shunt_ip_reach(&tcp_rail_of(rail)->device->card, &card);
+}
+
+static enum shunt_contact contact(struct shunt_path *path)
+{
+	struct tcp_link *link = tcp_link_of(path);
+	struct tcp_info info;
+
+	if (link->dial)
+		return shunt_tcp_dial_contact(link->dial);
+	info = shunt_tcp_info(link->watch.fd);
+	return shunt_tcp_judge_contact(&info);
+}
 
 static uint64_t tick(struct shunt_rail *rail, uint64_t now)
 {
-	struct tcp_rail *tcp = tcp_rail_of(rail);
+	struct tcp_engine *tcp = tcp_rail_of(rail)->engine;
 	uint64_t visitors;
 	uint64_t dials;
 
@@ -21,63 +39,92 @@ static uint64_t tick(struct shunt_rail *rail, uint64_t now)
 	return MIN(dials, visitors);
 }
 
-static void destroy(struct shunt_rail *rail)
+static void free_engine(struct tcp_engine *tcp)
 {
-	struct tcp_rail *tcp = tcp_rail_of(rail);
-
 	shunt_tcp_stop_listening(tcp);
 	shunt_tcp_tick_links(tcp);
+	shunt_ip_close(&tcp->devices);
 	tcp->host->ops->close_fd(tcp->reserve);
 	free(tcp->spare);
-	free(tcp->known);
-	free(tcp->locals);
+	free(tcp->proved);
 	free(tcp);
 }
 
-static const struct shunt_rail_ops tcp_ops = {
-	.reaches = shunt_tcp_reaches,
-	.connect = shunt_tcp_connect,
-	.close = shunt_tcp_close,
-	.send = shunt_tcp_send,
-	.flush = shunt_tcp_flush,
-	.progress = shunt_tcp_progress,
-	.tick = tick,
-	.arm = shunt_tcp_arm,
-	.destroy = destroy,
+/* The first rail is the last to go. */
+static void destroy(struct shunt_rail *rail)
+{
+	struct tcp_engine *tcp = tcp_rail_of(rail)->engine;
+
+	if (rail == &tcp->rails[0].rail)
+		free_engine(tcp);
+}
+
+#define PATH_OPS                                                                    \
+	.reaches = reaches, .connect = shunt_tcp_connect, .close = shunt_tcp_close, \
+	.send = shunt_tcp_send, .contact = contact, .destroy = destroy
+
+static const struct shunt_rail_ops first_ops = {
+	PATH_OPS,     .flush = shunt_tcp_flush, .progress = shunt_tcp_progress,
+	.tick = tick, .arm = shunt_tcp_arm,
 };
 
-static int open_tcp(struct shunt_host *host)
+static void flush_nothing(struct shunt_rail *rail)
 {
-	struct tcp_rail *tcp = calloc(1, sizeof(*tcp));
+}
+
+static int poll_nothing(struct shunt_rail *rail)
+{
+	return 0;
+}
+
+static const struct shunt_rail_ops other_ops = { PATH_OPS, .flush = flush_nothing,
+						 .progress = poll_nothing };
+
+static int start_engine(struct tcp_engine *tcp, struct shunt_host *host)
+{
 	int error;
 
-	if (!tcp)
-		return shunt_fail_memory();
-	tcp->rail = (struct shunt_rail){
-		.ops = &tcp_ops,
-		.packet_max = TCP_PACKET_MAX,
-		.eager_max = TCP_PACKET_MAX,
-		.latency_ns = LATENCY_NS,
-		.bytes_per_us = BYTES_PER_US,
-	};
 	tcp->host = host;
 	tcp->reserve = -1;
-	tcp->card.host = host->id;
 	list_init(&tcp->held);
 	list_init(&tcp->unwatched);
 	list_init(&tcp->closed);
 	list_init(&tcp->dials);
 	list_init(&tcp->visitors);
-	tcp->known = calloc(host->size, sizeof(*tcp->known));
-	error = tcp->known ? shunt_tcp_find_devices(tcp) : shunt_fail_memory();
-	if (!error && tcp->card.count)
-		error = shunt_tcp_listen(tcp);
-	if (error || !tcp->card.count) {
-		destroy(&tcp->rail);
+	error = shunt_ip_open(&tcp->devices, host);
+	if (error || !tcp->devices.count)
+		return error;
+	for (size_t i = 0; i < tcp->devices.count; i++)
+		tcp->rails[i] = (struct tcp_rail){
+			.rail = { .ops = i ? &other_ops : &first_ops,
+				  .packet_max = TCP_PACKET_MAX,
+				  .eager_max = TCP_PACKET_MAX,
+				  .latency_ns = LATENCY_NS },
+			.engine = tcp,
+			.device = &tcp->devices.list[i],
+		};
+	tcp->proved = calloc(host->size, sizeof(*tcp->proved));
+	return tcp->proved ? shunt_tcp_listen(tcp) : shunt_fail_memory();
+}
+
+static int open_tcp(struct shunt_host *host)
+{
+	struct tcp_engine *tcp = calloc(1, sizeof(*tcp));
+	int error;
+
+	if (!tcp)
+		return shunt_fail_memory();
+	error = start_engine(tcp, host);
+	if (error || !tcp->devices.count) {
+		free_engine(tcp);
 		return error;
 	}
-	tcp->rail.address_len = shunt_tcp_card_pack(&tcp->card, tcp->rail.address);
-	return host->ops->add_rail(host, &tcp->rail);
+	shunt_ip_watch_links(&tcp->devices);
+	for (size_t i = 0; !error && i < tcp->devices.count; i++) {
+		shunt_ip_describe(tcp->rails[i].device, &tcp->rails[i].rail);
+		error = host->ops->add_rail(host, &tcp->rails[i].rail);
+	}
+	return error;
 }
 
 const struct shunt_transport shunt_transport_tcp = {

@@ -26,7 +26,7 @@ static void drop_spill(struct tcp_input *input)
 	input->spill = NULL;
 }
 
-static void deliver(struct tcp_rail *tcp, struct tcp_link *link, const void *payload)
+static void deliver(struct tcp_engine *tcp, struct tcp_link *link, const void *payload)
 {
 	struct tcp_input *input = &link->input;
 
@@ -38,7 +38,8 @@ static void deliver(struct tcp_rail *tcp, struct tcp_link *link, const void *pay
 }
 
 /* The first `len` bytes of a payload are here, and more is to come. */
-static int start_payload(struct tcp_rail *tcp, struct tcp_link *link, const char *data, size_t len)
+static int start_payload(struct tcp_engine *tcp, struct tcp_link *link, const char *data,
+			 size_t len)
 {
 	struct tcp_input *input = &link->input;
 
@@ -55,7 +56,7 @@ static int start_payload(struct tcp_rail *tcp, struct tcp_link *link, const char
 }
 
 /* The core may have found a place since it was last asked, as when a receive has been posted. */
-static void leave_spill(struct tcp_rail *tcp, struct tcp_link *link)
+static void leave_spill(struct tcp_engine *tcp, struct tcp_link *link)
 {
 	struct tcp_input *input = &link->input;
 	char *place = tcp->host->ops->place(&link->path, &input->header);
@@ -66,7 +67,7 @@ static void leave_spill(struct tcp_rail *tcp, struct tcp_link *link)
 	drop_spill(input);
 }
 
-static int parse(struct tcp_rail *tcp, struct tcp_link *link, const char *data, size_t len)
+static int parse(struct tcp_engine *tcp, struct tcp_link *link, const char *data, size_t len)
 {
 	struct tcp_input *input = &link->input;
 
@@ -92,7 +93,7 @@ static int parse(struct tcp_rail *tcp, struct tcp_link *link, const char *data, 
 
 int shunt_tcp_read(struct tcp_link *link)
 {
-	struct tcp_rail *tcp = tcp_rail_of(link->path.rail);
+	struct tcp_engine *tcp = link->engine;
 	struct tcp_input *input = &link->input;
 	size_t missing = 0;
 	ssize_t got;

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Writes packets: a lone one with one system call, those of a burst together. */
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -15,7 +14,7 @@
 #define COPY_MAX (2 * KIB)
 #define COALESCE_MAX (32 * KIB)
 
-static void release_buffer(struct tcp_rail *tcp, struct tcp_output *output)
+static void release_buffer(struct tcp_engine *tcp, struct tcp_output *output)
 {
 	if (!tcp->spare && output->room == BUFFER_LEN)
 		tcp->spare = output->buf;
@@ -24,7 +23,7 @@ static void release_buffer(struct tcp_rail *tcp, struct tcp_output *output)
 	*output = (struct tcp_output){ 0 };
 }
 
-static bool take_buffer(struct tcp_rail *tcp, struct tcp_output *output)
+static bool take_buffer(struct tcp_engine *tcp, struct tcp_output *output)
 {
 	output->buf = tcp->spare ?: malloc(BUFFER_LEN);
 	output->room = output->buf ? BUFFER_LEN : 0;
@@ -40,7 +39,7 @@ static void append(struct tcp_output *output, const void *data, size_t len)
 
 static noinline void fail_output(struct tcp_link *link, int error)
 {
-	release_buffer(tcp_rail_of(link->path.rail), &link->output);
+	release_buffer(link->engine, &link->output);
 	shunt_tcp_fail(link, error);
 	shunt_tcp_watch(link);
 }
@@ -61,7 +60,7 @@ static ssize_t transmit(int fd, const struct tcp_output *output, int flags)
 
 bool shunt_tcp_write(struct tcp_link *link, bool more)
 {
-	struct tcp_rail *tcp = tcp_rail_of(link->path.rail);
+	struct tcp_engine *tcp = link->engine;
 	struct tcp_output *output = &link->output;
 	ssize_t result = transmit(link->watch.fd, output, MSG_NOSIGNAL | (more ? MSG_MORE : 0));
 	size_t sent = MAX(result, 0);
@@ -118,7 +117,7 @@ static bool may_hold(const struct tcp_output *output, size_t len)
 int shunt_tcp_send(struct shunt_path *path, const struct shunt_header *header, const void *payload,
 		   unsigned int flags)
 {
-	struct tcp_rail *tcp = tcp_rail_of(path->rail);
+	struct tcp_engine *tcp = tcp_link_of(path)->engine;
 	struct tcp_link *link = tcp_link_of(path);
 	struct tcp_output *output = &link->output;
 	size_t len = header->len;
@@ -155,7 +154,7 @@ void shunt_tcp_flush(struct shunt_rail *rail)
 {
 	static const int on = 1;
 
-	list_for_each(link, &tcp_rail_of(rail)->held, struct tcp_link, entry) {
+	list_for_each(link, &tcp_rail_of(rail)->engine->held, struct tcp_link, entry) {
 		list_remove(&link->entry);
 		/* With no buffer, it is the kernel that holds a last segment; this releases it. */
 		if (link->output.buf)

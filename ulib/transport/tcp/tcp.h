@@ -3,54 +3,13 @@
 #ifndef SHUNT_TRANSPORT_TCP_TCP_H
 #define SHUNT_TRANSPORT_TCP_TCP_H
 
-#include <net/if.h>
-#include <netinet/in.h>
+#include <netinet/tcp.h>
 
-#include "transport/rail.h"
+#include "transport/ip/ip.h"
 
 #define TCP_PACKET_MAX MIB
 /* What a read takes before it is known where the bytes belong: a copy beats a second read. */
 #define TCP_READ_AHEAD (72 * KIB)
-
-/* Addresses: address.c. IPv4 ones are held in their IPv6-mapped form. */
-
-/* Opens a rail's address. `ipv4` addresses of 4 bytes follow, then `ipv6` of 16. */
-struct tcp_card_head {
-	uint64_t host;
-	uint16_t port;
-	uint8_t ipv4;
-	uint8_t ipv6;
-} __attribute__((packed));
-
-#define TCP_IPS_MAX ((SHUNT_ADDRESS_MAX - sizeof(struct tcp_card_head)) / sizeof(struct in_addr))
-
-/* A rail's address, unpacked. */
-struct tcp_card {
-	uint64_t host;
-	uint16_t port;
-	size_t count;
-	struct in6_addr ips[TCP_IPS_MAX];
-};
-
-/* An address of an admitted device of this host. */
-struct tcp_local {
-	struct in6_addr ip;
-	struct in6_addr mask;
-	uint32_t megabits;
-	char device[IFNAMSIZ];
-};
-
-/* One way to a peer. An unspecified source leaves the choice to the routing table. */
-struct tcp_route {
-	struct in6_addr source;
-	struct in6_addr target;
-};
-
-union tcp_endpoint {
-	struct sockaddr any;
-	struct sockaddr_in ipv4;
-	struct sockaddr_in6 ipv6;
-};
 
 /* The handshake: greeting.c. */
 
@@ -66,6 +25,8 @@ enum tcp_greeting_kind {
 	TCP_AGAIN,
 	/* It has no descriptor left. */
 	TCP_FULL,
+	/* Its answers would not leave through the device that was called. */
+	TCP_ASTRAY,
 };
 
 struct tcp_greeting {
@@ -75,7 +36,8 @@ struct tcp_greeting {
 	uint32_t caller;
 	uint32_t listener;
 	uint32_t epoch;
-	uint32_t reserved;
+	/* The `number` of the caller's card. */
+	uint32_t caller_rail;
 	uint8_t caller_nonce[TCP_NONCE_LEN];
 	uint8_t listener_nonce[TCP_NONCE_LEN];
 	/* Of all that precedes it. */
@@ -85,7 +47,7 @@ struct tcp_greeting {
 /* A socket whose handshake is under way. */
 struct tcp_greeter {
 	struct shunt_watch watch;
-	struct tcp_rail *rail;
+	struct tcp_engine *engine;
 	/* What the two ends have agreed so far; its kind is that of the last greeting sent. */
 	struct tcp_greeting said;
 	struct tcp_greeting heard;
@@ -116,6 +78,7 @@ struct tcp_input {
 
 struct tcp_link {
 	struct shunt_path path;
+	struct tcp_engine *engine;
 	/* Its descriptor is negative until the handshake ends, and once closed. */
 	struct shunt_watch watch;
 	struct tcp_output output;
@@ -126,7 +89,7 @@ struct tcp_link {
 	bool hot;
 	/* While hot, polls since it last moved; otherwise, arrivals since it last cooled. */
 	unsigned int streak;
-	/* On one of the rail's three lists of links, or none. */
+	/* On one of the engine's three lists of links, or none. */
 	struct list entry;
 	struct tcp_dial *dial;
 };
@@ -134,20 +97,30 @@ struct tcp_link {
 struct tcp_listener {
 	struct shunt_watch watch;
 	struct tcp_rail *rail;
+	struct in6_addr ip;
+};
+
+struct tcp_rail {
+	struct shunt_rail rail;
+	struct tcp_engine *engine;
+	struct ip_device *device;
 };
 
 #define TCP_HOT_MAX 2
 
-struct tcp_rail {
-	struct shunt_rail rail;
+/* What all the rails share. The first one polls, flushes and ticks for it, and owns it. */
+struct tcp_engine {
 	struct shunt_host *host;
 	/* Links that have a socket. */
 	unsigned int links;
 	unsigned int hot_count;
 	struct tcp_link *hot[TCP_HOT_MAX];
+	/* Polls since epoll was asked; and how many in a row have found a hot link busy. */
 	unsigned int polls;
-	/* Links with output held back; that epoll refused, which a tick breaks; that a tick frees.
-	 */
+	unsigned int busy_polls;
+	/* For how many more times epoll is asked at every idle poll. */
+	unsigned int vigil;
+	/* Links with output held back; that epoll refused, for a tick to break; to be freed. */
 	struct list held;
 	struct list unwatched;
 	struct list closed;
@@ -163,15 +136,15 @@ struct tcp_rail {
 	bool warned;
 	/* A descriptor kept in hand, with which to tell a caller that there is no other. */
 	int reserve;
-	/* For each rank, where it last proved itself, or the unspecified address. */
-	struct in6_addr *known;
+	/* For each rank, a bit for each of its rails on which it has proved itself. */
+	uint8_t *proved;
 
-	/* Best first. */
-	struct tcp_local *locals;
-	size_t local_count;
-	/* What is advertised, with one listener for each address. */
-	struct tcp_card card;
-	struct tcp_listener listeners[TCP_IPS_MAX];
+	struct ip_devices devices;
+	struct tcp_rail rails[SHUNT_PORTS_MAX];
+	/* One for each address of each rail, all on one port. */
+	struct tcp_listener listeners[SHUNT_PORTS_MAX * IP_CARD_IPS_MAX];
+	size_t listener_count;
+	uint16_t port;
 
 	char arrivals[TCP_READ_AHEAD];
 };
@@ -186,31 +159,17 @@ static inline struct tcp_link *tcp_link_of(struct shunt_path *path)
 	return container_of(path, struct tcp_link, path);
 }
 
-/* address.c */
-socklen_t shunt_tcp_endpoint(union tcp_endpoint *endpoint, const struct in6_addr *ip,
-			     uint16_t port);
-struct in6_addr shunt_tcp_ip(const struct sockaddr *address);
-const char *shunt_tcp_ip_text(const struct in6_addr *ip, char text[INET6_ADDRSTRLEN]);
-bool shunt_tcp_is_loopback(const struct in6_addr *ip);
-bool shunt_tcp_card_has(const struct tcp_card *card, const struct in6_addr *ip);
-/* Adds `ip` unless the card has it; false if there is no room. */
-bool shunt_tcp_card_add(struct tcp_card *card, const struct in6_addr *ip);
-size_t shunt_tcp_card_pack(const struct tcp_card *card, uint8_t address[SHUNT_ADDRESS_MAX]);
-bool shunt_tcp_card_unpack(struct tcp_card *card, const void *address, size_t len);
-int shunt_tcp_reaches(struct shunt_rail *rail, const void *address, size_t len);
-/* Lists the ways to the owner of `card`, best first, and returns how many. */
-size_t shunt_tcp_routes(const struct tcp_rail *tcp, const struct tcp_card *card,
-			struct tcp_route routes[TCP_IPS_MAX]);
-bool shunt_tcp_is_local(const struct tcp_rail *tcp, const struct in6_addr *ip);
-
-/* devices.c: fills in `locals` and the card's addresses, and notes every device. */
-int shunt_tcp_find_devices(struct tcp_rail *tcp);
+/* contact.c */
+/* All zero without a socket. */
+struct tcp_info shunt_tcp_info(int fd);
+enum shunt_contact shunt_tcp_judge_contact(const struct tcp_info *info);
 
 /* greeting.c. Sockets are nonblocking and kept; failures are negative errnos. */
-int shunt_tcp_socket(struct tcp_rail *tcp, const struct in6_addr *ip, int type);
-/* With the options that a link needs, which accepted sockets inherit. */
-int shunt_tcp_stream_socket(struct tcp_rail *tcp, const struct in6_addr *ip);
-void shunt_tcp_hang_up(struct tcp_rail *tcp, struct shunt_watch *watch);
+/* With the options that a handshake needs, which accepted sockets inherit. */
+int shunt_tcp_socket(struct tcp_engine *tcp, const struct in6_addr *ip);
+/* Gives it those that a link needs. */
+void shunt_tcp_settle_socket(int fd, const struct ip_route *route);
+void shunt_tcp_hang_up(struct tcp_engine *tcp, struct shunt_watch *watch);
 int shunt_tcp_say(struct tcp_greeter *greeter, enum tcp_greeting_kind kind);
 /* 0 once `heard` is whole; else -EAGAIN, -EPROTO, -EPROTONOSUPPORT or the socket's error. */
 int shunt_tcp_hear(struct tcp_greeter *greeter);
@@ -218,28 +177,30 @@ int shunt_tcp_hear(struct tcp_greeter *greeter);
 bool shunt_tcp_proves(struct tcp_greeter *greeter, enum tcp_greeting_kind kind);
 
 /* listen.c */
-int shunt_tcp_listen(struct tcp_rail *tcp);
-void shunt_tcp_stop_listening(struct tcp_rail *tcp);
-uint64_t shunt_tcp_tick_visitors(struct tcp_rail *tcp, uint64_t now);
+int shunt_tcp_listen(struct tcp_engine *tcp);
+void shunt_tcp_stop_listening(struct tcp_engine *tcp);
+uint64_t shunt_tcp_tick_visitors(struct tcp_engine *tcp, uint64_t now);
 /* Frees a descriptor by dropping the oldest visitor, if there is one. */
-bool shunt_tcp_evict(struct tcp_rail *tcp);
+bool shunt_tcp_evict(struct tcp_engine *tcp);
 
 /* dial.c */
 int shunt_tcp_connect(struct shunt_rail *rail, int rank, uint32_t epoch, const void *address,
 		      size_t len, struct shunt_path **path);
 void shunt_tcp_end_dial(struct tcp_link *link);
-uint64_t shunt_tcp_tick_dials(struct tcp_rail *tcp, uint64_t now);
+enum shunt_contact shunt_tcp_dial_contact(const struct tcp_dial *dial);
+uint64_t shunt_tcp_tick_dials(struct tcp_engine *tcp, uint64_t now);
 
 /* link.c */
-struct tcp_link *shunt_tcp_new_link(struct tcp_rail *tcp, int rank, uint32_t epoch);
-/* Moves the greeter's socket to the link. `ip` is where the peer has just proved itself. */
-void shunt_tcp_adopt(struct tcp_link *link, struct tcp_greeter *greeter, const struct in6_addr *ip);
+struct tcp_link *shunt_tcp_new_link(struct tcp_rail *rail, int rank, uint32_t epoch);
+/* Moves the greeter's socket to the link. */
+void shunt_tcp_adopt(struct tcp_link *link, struct tcp_greeter *greeter,
+		     const struct ip_route *route);
 /* Asks for the events that the link's state calls for. */
 void shunt_tcp_watch(struct tcp_link *link);
 /* Makes the link's next read end in a report of `error`. */
 void shunt_tcp_fail(struct tcp_link *link, int error);
 void shunt_tcp_close(struct shunt_path *path);
-void shunt_tcp_tick_links(struct tcp_rail *tcp);
+void shunt_tcp_tick_links(struct tcp_engine *tcp);
 int shunt_tcp_progress(struct shunt_rail *rail);
 void shunt_tcp_arm(struct shunt_rail *rail);
 
@@ -247,8 +208,7 @@ void shunt_tcp_arm(struct shunt_rail *rail);
 int shunt_tcp_send(struct shunt_path *path, const struct shunt_header *header, const void *payload,
 		   unsigned int flags);
 void shunt_tcp_flush(struct shunt_rail *rail);
-/* Writes what the socket will take, and returns whether it took any. With `more` it may hold some.
- */
+/* Writes what the socket will take, and returns whether it took any. `more` is MSG_MORE. */
 bool shunt_tcp_write(struct tcp_link *link, bool more);
 
 /* receive.c: reads once and delivers. Returns whether bytes came, or a negative errno. */
