@@ -1,29 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Cases that reach into a team's runner: each algorithm in turn, and what a repeated call costs. */
-#include "collectives/algorithms/algorithms.h"
-#include "collectives/runner.h"
-#include "perform.h"
-
-static struct shunt_runner *enter_runner(struct shunt_team *team)
-{
-	struct shunt_runner *runner;
-
-	OK(shunt_enter(team->ctx));
-	OK(shunt_runner_of(team, &runner));
-	return runner;
-}
-
-static void force(struct shunt_team *team, const struct shunt_algorithm *algorithm, int radix,
-		  enum shunt_levels levels)
-{
-	struct shunt_runner *runner = enter_runner(team);
-
-	runner->model.forced.algorithm = algorithm;
-	runner->model.forced.radix = radix;
-	runner->model.forced.levels = levels;
-	shunt_recipes_drop(runner);
-	shunt_leave(team->ctx, 0);
-}
+#include "force.h"
 
 static bool algorithm_takes(const struct shunt_algorithm *algorithm, int radix)
 {

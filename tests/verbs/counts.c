@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -134,6 +135,54 @@ TEST_JOB(message_beyond_locked_memory)
 		test_memory_free(job, &small);
 		test_memory_free(job, &large);
 	}
+	OK(shunt_finalize(job->ctx));
+}
+
+static void count_rail(const struct shunt_fact *fact, void *count)
+{
+	*(int *)count += !strcmp(fact->value, "verbs") && !strcmp(fact->origin, "used");
+}
+
+static int rails_within(struct job *job, rlim_t bytes)
+{
+	int count = 0;
+
+	limit_locked_memory(bytes);
+	test_job_open(job, NULL);
+	OK(shunt_inspect(job->ctx, SHUNT_DEVICES, count_rail, &count));
+	return count;
+}
+
+static size_t pinned_now(void)
+{
+	FILE *file = fopen("/proc/self/status", "re");
+	char line[256];
+
+	CHECK(file);
+	do
+		CHECK(fgets(line, sizeof(line), file));
+	while (strncmp(line, "VmPin:", strlen("VmPin:")) != 0);
+	fclose(file);
+	return strtoul(line + strlen("VmPin:"), NULL, 10) * KIB;
+}
+
+/* One rank, with no peer. The two rails share a quarter of the limit. */
+TEST_JOB(idle_rail_has_no_buffers)
+{
+	CHECK_EQUAL(rails_within(job, 8 * MIB), 2);
+	CHECK(pinned_now() > MIB / 2);
+	CHECK_AT_MOST(pinned_now(), MIB + MIB / 4);
+	OK(shunt_finalize(job->ctx));
+}
+
+TEST_JOB(little_locked_memory_means_one_rail)
+{
+	struct memory memory;
+
+	CHECK_EQUAL(rails_within(job, MIB), 1);
+	memory = test_memory(job, MEMORY_HEAP, 2 * MIB);
+	move(job, &memory);
+	test_memory_free(job, &memory);
 	OK(shunt_finalize(job->ctx));
 }
 

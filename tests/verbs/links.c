@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Checks what failover needs of the verbs rail. It changes the links of the VM's three devices. */
+#include <arpa/inet.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
@@ -109,6 +110,31 @@ static void a_dial_over_a_cut_link_waits_without_blocking(void **state)
 	exchange();
 }
 
+static bool must_resolve(const char *from, const char *to)
+{
+	struct verbs_port port = verbs_rail(a->rail)->port;
+	struct verbs_address target;
+
+	assert_int_equal(inet_pton(AF_INET6, from, port.address.gid), 1);
+	assert_int_equal(inet_pton(AF_INET6, to, target.gid), 1);
+	return shunt_verbs_must_resolve(&port, &target);
+}
+
+static void the_next_hop_may_be_a_gateway_or_on_ipv6(void **state)
+{
+	const char *own = "::ffff:10.0.0.1";
+
+	ip("route add 10.8.0.0/24 via 10.0.0.2 dev eth0\n"
+	   "route add 10.9.0.0/24 via 10.0.0.99 dev eth0\n"
+	   "address add fd00::1/64 dev eth0 nodad\n"
+	   "neighbour add fd00::2 lladdr 02:00:00:00:00:02 dev eth0");
+	assert_false(must_resolve(own, own));
+	STEP_UNTIL(!must_resolve(own, "::ffff:10.8.0.1"), NULL, NULL);
+	assert_true(must_resolve(own, "::ffff:10.9.0.1"));
+	assert_false(must_resolve("fd00::1", "fd00::2"));
+	assert_true(must_resolve("fd00::1", "fd00::3"));
+}
+
 static void a_paused_peer_is_not_lost_to_a_dial(void **state)
 {
 	ip("neighbour flush dev eth0");
@@ -156,6 +182,24 @@ static void a_write_held_up_by_a_cut_does_not_land_after_a_close(void **state)
 	free_region(b, &remote);
 }
 
+/* Root is exempt from the limit on locked memory, so the registration is refused by a quirk. */
+static void a_late_pool_settles_for_what_is_left(void **state)
+{
+	struct verbs_rail *rail = verbs_rail(b->rail);
+	size_t whole = rail->memory.len;
+
+	shunt_verbs_close_pool(rail);
+	quirks.registration_max = KIB;
+	side_connect(a, b, 1);
+	STEP_UNTIL(a->verdict != NO_VERDICT, a, b);
+	assert_non_null(strstr(a->why, "ulimit -l"));
+	quirks.registration_max = whole / 3;
+	join(2);
+	exchange();
+	assert_int_equal(rail->memory.len, whole / 4);
+	quirks.registration_max = 0;
+}
+
 static void a_failed_rail_gives_its_reason_and_goes_down(void **state)
 {
 	watch_links();
@@ -171,9 +215,11 @@ int main(void)
 		CASE(a_rail_describes_its_port),
 		CASE(a_paused_peer_is_in_contact_until_the_link_is_cut),
 		CASE(a_dial_over_a_cut_link_waits_without_blocking),
+		CASE(the_next_hop_may_be_a_gateway_or_on_ipv6),
 		CASE(a_paused_peer_is_not_lost_to_a_dial),
 		CASE(one_rail_reaches_two_of_a_peer),
 		CASE(a_write_held_up_by_a_cut_does_not_land_after_a_close),
+		CASE(a_late_pool_settles_for_what_is_left),
 		CASE(a_failed_rail_gives_its_reason_and_goes_down),
 		CASE(a_link_is_reported_down_and_up_and_used_again),
 	};

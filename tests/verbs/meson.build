@@ -27,3 +27,13 @@ test('verbs-jobs', vm_run,
   args: ['--timeout', '600', files('jobs'), shunt_command, conformance, verbs_counts,
     example_solver, verbs_quirks],
   suite: 'vm', timeout: 660, is_parallel: false)
+
+# It links the library's archive, to force algorithms, and so looks for a plug-in beside itself.
+verbs_striping = executable('verbs-striping', conformance_harness, 'collectives.c', 'striping.c',
+  'tally.c', '../collectives/example.c', '../collectives/perform.c', '../collectives/reference.c',
+  dependencies: [internals_dep, cc.find_library('m')])
+shared_module('shunt-plugin-verbs', verbs_sources, include_directories: internal_include,
+  dependencies: [ibverbs, threads], gnu_symbol_visibility: 'hidden')
+test('verbs-striping', vm_run,
+  args: ['--rxe', '8', '--timeout', '600', files('stripes'), shunt_command, verbs_striping],
+  suite: 'vm', timeout: 660, is_parallel: false)

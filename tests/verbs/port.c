@@ -40,7 +40,7 @@ static const struct fake *fakes;
 static size_t fake_count;
 static struct ibv_device devices[SHUNT_PORTS_MAX + 2];
 static size_t affordable = SHUNT_PORTS_MAX;
-static struct verbs_rail rails[SHUNT_PORTS_MAX];
+static struct verbs_rail added[SHUNT_PORTS_MAX];
 static size_t rail_count;
 
 struct ibv_device **ibv_get_device_list(int *num_devices)
@@ -131,7 +131,7 @@ int ibv_query_pkey(struct ibv_context *context, uint8_t port_num, int index, __b
 	return 0;
 }
 
-int getifaddrs(struct ifaddrs **entries)
+int getifaddrs(struct ifaddrs **ifap)
 {
 	static struct sockaddr_in address = { .sin_family = AF_INET };
 	static struct sockaddr_in mask = { .sin_family = AF_INET };
@@ -139,16 +139,16 @@ int getifaddrs(struct ifaddrs **entries)
 					.ifa_addr = (struct sockaddr *)&address,
 					.ifa_netmask = (struct sockaddr *)&mask };
 
-	*entries = NULL;
+	*ifap = NULL;
 	if (fakes->prefix) {
 		inet_pton(AF_INET, fakes->gids[0].text + strlen("::ffff:"), &address.sin_addr);
 		mask.sin_addr.s_addr = htonl(~0U << (32 - fakes->prefix));
-		*entries = &entry;
+		*ifap = &entry;
 	}
 	return 0;
 }
 
-void freeifaddrs(struct ifaddrs *entries)
+void freeifaddrs(struct ifaddrs *ifa)
 {
 }
 
@@ -162,9 +162,9 @@ size_t shunt_verbs_rails_affordable(void)
 	return affordable;
 }
 
-uint32_t shunt_verbs_pool_size(size_t count)
+uint32_t shunt_verbs_pool_size(size_t rails)
 {
-	return 1000 / count;
+	return 1000 / rails;
 }
 
 int shunt_verbs_add_rail(struct shunt_host *host, const struct verbs_port *port, bool first)
@@ -173,7 +173,7 @@ int shunt_verbs_add_rail(struct shunt_host *host, const struct verbs_port *port,
 
 	assert_int_equal(first, !rail_count);
 	if (!error)
-		rails[rail_count++] = (struct verbs_rail){ .host = host, .port = *port };
+		added[rail_count++] = (struct verbs_rail){ .host = host, .port = *port };
 	return error;
 }
 
@@ -195,7 +195,7 @@ static const char *used(void)
 
 	names[0] = 0;
 	for (size_t i = 0; i < rail_count; i++)
-		shunt_append(names, sizeof(names), "%s%s", i ? " " : "", rails[i].port.name);
+		shunt_append(names, sizeof(names), "%s%s", i ? " " : "", added[i].port.name);
 	return names;
 }
 
@@ -203,7 +203,7 @@ static struct verbs_port chosen(const struct fake *fake, const char *settings)
 {
 	assert_int_equal(survey(fake, 1, settings), 0);
 	assert_int_equal(rail_count, 1);
-	return rails[0].port;
+	return added[0].port;
 }
 
 /* Asks both ways. */
@@ -266,11 +266,11 @@ static void infiniband_needs_one_subnet_and_one_full_member(void **state)
 static void routes_follow_the_fabric_and_the_settings(void **state)
 {
 	struct verbs_address address = chosen(&infiniband, "service_level = 3").address;
-	struct ibv_ah_attr route = shunt_verbs_route(rails, &address);
+	struct ibv_ah_attr route = shunt_verbs_route(added, &address);
 
 	assert_true(!route.is_global && route.dlid == 7 && route.sl == 3 && route.port_num == 1);
 	address = chosen(&roce, "traffic_class = 106").address;
-	route = shunt_verbs_route(rails, &address);
+	route = shunt_verbs_route(added, &address);
 	assert_true(route.is_global && route.grh.sgid_index == 5 && route.grh.traffic_class == 106);
 	assert_memory_equal(&route.grh.dgid, address.gid, sizeof(address.gid));
 }
@@ -317,7 +317,7 @@ static void every_active_port_is_a_rail_in_order_of_name(void **state)
 	list[3].name = "ib9";
 	assert_int_equal(survey(list, 4, NULL), 0);
 	assert_string_equal(used(), "bare:1 ib9:1 ib10:1 roce:1");
-	assert_int_equal(rails[3].port.pool_size, shunt_verbs_pool_size(4));
+	assert_int_equal(added[3].port.pool_size, shunt_verbs_pool_size(4));
 	assert_non_null(strstr(side.notes, "ib9:1 used: InfiniBand, 200 Gbit/s, MTU 4096"));
 	assert_non_null(strstr(side.notes, "roce:1 used: RoCE v2, 100 Gbit/s"));
 	list[1].down = true;

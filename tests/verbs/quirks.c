@@ -163,6 +163,16 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 	return err;
 }
 
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				unsigned int access)
+{
+	if (quirks.registration_max && length > quirks.registration_max) {
+		errno = ENOMEM;
+		return NULL;
+	}
+	return REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
+}
+
 struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
 	uint32_t size = qp_init_attr->cap.max_send_wr;

@@ -4,6 +4,7 @@
 #define TESTS_VERBS_QUIRKS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #define QUIRKS_INLINE_MAX 60
 #define QUIRKS_MESSAGE_MAX 65536
@@ -14,6 +15,8 @@ struct quirks {
 	/* Of datagrams. */
 	unsigned int lost_percent;
 	unsigned int doubled_percent;
+	/* If not 0, longer registrations fail for want of lockable memory. */
+	size_t registration_max;
 };
 
 /* Starts out limited and lossy, for programs that preload it. */

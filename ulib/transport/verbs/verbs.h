@@ -174,6 +174,7 @@ struct verbs_rail {
 	struct verbs_path *buckets[PATH_BUCKETS];
 	/* The most completions that could be waiting at once; the queue is kept that large. */
 	int completions_max;
+	uint32_t inline_max;
 	/* Calls of `progress` to skip, and those in a row that have found nothing. */
 	unsigned int skips;
 	unsigned int empty_polls;
@@ -189,7 +190,6 @@ struct verbs_rail {
 	struct verbs_port port;
 	struct ibv_context *context;
 	struct ibv_device_attr limits;
-	uint32_t inline_max;
 	struct ibv_pd *pd;
 	struct ibv_comp_channel *channel;
 	struct shunt_watch completion_watch;
