@@ -9,11 +9,6 @@
 
 #include "ends.h"
 
-static struct {
-	unsigned int downs;
-	unsigned int ups;
-} links[2];
-
 static void ip(const char *commands)
 {
 	const char *arguments[] = { "sh", "-c", "echo \"$0\" | ip -batch -", commands, NULL };
@@ -23,28 +18,6 @@ static void ip(const char *commands)
 	assert_int_equal(posix_spawnp(&child, "sh", NULL, NULL, (char **)arguments, environ), 0);
 	assert_int_equal(waitpid(child, &status, 0), child);
 	assert_int_equal(status, 0);
-}
-
-static void link_changed(struct shunt_host *host, struct shunt_rail *rail, bool up)
-{
-	struct side *side = container_of(host, struct side, host);
-
-	assert_ptr_equal(rail, side->rail);
-	assert_int_equal(links[host->rank].downs - links[host->rank].ups, up);
-	links[host->rank].downs += !up;
-	links[host->rank].ups += up;
-	if (!up && side->path)
-		side_hang_up(side);
-}
-
-static void watch_links(void)
-{
-	static struct shunt_host_ops ops;
-
-	ops = *a->host.ops;
-	ops.link_changed = link_changed;
-	a->host.ops = b->host.ops = &ops;
-	memset(links, 0, sizeof(links));
 }
 
 static enum shunt_contact contact(struct side *side)
@@ -71,18 +44,19 @@ static void a_link_is_reported_down_and_up_and_used_again(void **state)
 		{ "address del 10.0.0.1/24 dev eth0", "address add 10.0.0.1/24 dev eth0" },
 	};
 
-	watch_links();
 	join(1);
 	for (uint32_t i = 0; i < ARRAY_SIZE(changes); i++) {
 		ip(changes[i][0]);
-		STEP_UNTIL(links[0].downs == i + 1, a, b);
+		STEP_UNTIL(a->rail->down, a, b);
+		if (a->path)
+			side_hang_up(a);
 		ip(changes[i][1]);
-		STEP_UNTIL(links[0].ups == i + 1, a, b);
+		STEP_UNTIL(!a->rail->down, a, b);
 		join(2 + i);
 		exchange();
 	}
-	assert_int_equal(links[0].downs, ARRAY_SIZE(changes));
-	assert_int_equal(links[1].downs, 0);
+	assert_int_equal(a->link_changes, 2 * ARRAY_SIZE(changes));
+	assert_int_equal(b->link_changes, 0);
 }
 
 static void a_paused_peer_is_in_contact_until_the_link_is_cut(void **state)
@@ -202,10 +176,9 @@ static void a_late_pool_settles_for_what_is_left(void **state)
 
 static void a_failed_rail_gives_its_reason_and_goes_down(void **state)
 {
-	watch_links();
 	join(1);
 	shunt_verbs_fail_rail(verbs_rail(b->rail), "a fatal error");
-	STEP_UNTIL(links[1].downs, a, b);
+	STEP_UNTIL(b->rail->down, a, b);
 	assert_string_equal(b->why, "a fatal error");
 }
 

@@ -27,11 +27,10 @@ static int reach_over_ip(const struct verbs_address *ours, const struct verbs_ad
 {
 	struct ip_card own = { .host = 0, .count = 1, .prefixes = { ours->prefix } };
 	struct ip_card their = { .host = 1, .count = 1, .prefixes = { theirs->prefix } };
-	struct ip_route route;
 
 	memcpy(own.ips, ours->gid, sizeof(ours->gid));
 	memcpy(their.ips, theirs->gid, sizeof(theirs->gid));
-	return shunt_ip_pair(&own, &their, &route);
+	return shunt_ip_reach(&own, &their);
 }
 
 /*

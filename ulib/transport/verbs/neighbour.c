@@ -5,28 +5,16 @@
  * with every other rail waiting. So the rail first makes sure that the hop is known.
  */
 #include <ifaddrs.h>
-#include <linux/rtnetlink.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "transport/ip/ip.h"
+#include "transport/ip/query.h"
 #include "verbs.h"
 
 #define DISCARD_PORT 9
 /* The states in which the kernel uses an entry without asking first. */
 #define NUD_USABLE (NUD_PERMANENT | NUD_NOARP | NUD_REACHABLE | NUD_PROBE | NUD_STALE | NUD_DELAY)
-
-struct query {
-	struct nlmsghdr header;
-	union {
-		struct rtmsg route;
-		struct ndmsg neighbour;
-		int error;
-	};
-	char attributes[512];
-};
-
-_Static_assert(sizeof(struct rtmsg) == sizeof(struct ndmsg), "attributes follow either");
 
 /* The way to a port, with addresses as the kernel writes them. */
 struct way {
@@ -65,69 +53,38 @@ void shunt_verbs_find_interface(struct verbs_port *port, unsigned int index)
 	freeifaddrs(entries);
 }
 
-static struct query start_query(uint16_t type)
-{
-	return (struct query){ .header = { .nlmsg_len = offsetof(struct query, attributes),
-					   .nlmsg_type = type,
-					   .nlmsg_flags = NLM_F_REQUEST } };
-}
-
-static void add(struct query *query, uint16_t type, const void *data, size_t len)
-{
-	struct rtattr *attribute = (void *)((char *)query + query->header.nlmsg_len);
-
-	*attribute = (struct rtattr){ .rta_len = RTA_LENGTH(len), .rta_type = type };
-	memcpy(RTA_DATA(attribute), data, len);
-	query->header.nlmsg_len += RTA_SPACE(len);
-}
-
-/* Replaces a query by its answer, which the kernel has given when the send returns. */
-static int ask(int fd, struct query *query)
-{
-	if (send(fd, query, query->header.nlmsg_len, 0) < 0 ||
-	    recv(fd, query, sizeof(*query), MSG_DONTWAIT) < 0)
-		return -errno;
-	if (query->header.nlmsg_type == NLMSG_ERROR)
-		return query->error;
-	return query->header.nlmsg_len > sizeof(*query) ? -EMSGSIZE : 0;
-}
-
 /* Returns whether the route leaves through the interface, and so has a next hop. */
 static bool find_hop(int fd, struct way *way)
 {
-	struct query query = start_query(RTM_GETROUTE);
-	int left;
+	struct ip_query query = ip_query_start(RTM_GETROUTE);
+	const void *gateway;
 
 	query.route = (struct rtmsg){ .rtm_family = way->family,
 				      .rtm_dst_len = way->len * NBBY,
 				      .rtm_src_len = way->len * NBBY };
-	add(&query, RTA_DST, way->hop, way->len);
-	add(&query, RTA_SRC, way->source, way->len);
-	add(&query, RTA_OIF, &way->interface, sizeof(way->interface));
-	if (ask(fd, &query) || query.route.rtm_type != RTN_UNICAST)
+	ip_query_add(&query, RTA_DST, way->hop, way->len);
+	ip_query_add(&query, RTA_SRC, way->source, way->len);
+	ip_query_add(&query, RTA_OIF, &way->interface, sizeof(way->interface));
+	/* RTA_VIA names a gateway of the other family. */
+	if (ip_query_ask(fd, &query) || query.route.rtm_type != RTN_UNICAST ||
+	    ip_query_find(&query, RTA_VIA, 0))
 		return false;
-	left = (int)RTM_PAYLOAD(&query.header);
-	for (struct rtattr *attribute = (void *)query.attributes; RTA_OK(attribute, left);
-	     attribute = RTA_NEXT(attribute, left)) {
-		/* A gateway of the other family. */
-		if (attribute->rta_type == RTA_VIA)
-			return false;
-		if (attribute->rta_type == RTA_GATEWAY && RTA_PAYLOAD(attribute) == way->len)
-			memcpy(way->hop, RTA_DATA(attribute), way->len);
-	}
+	gateway = ip_query_find(&query, RTA_GATEWAY, way->len);
+	if (gateway)
+		memcpy(way->hop, gateway, way->len);
 	return true;
 }
 
 /* False also on a kernel that cannot say. */
 static bool is_unknown(int fd, const struct way *way)
 {
-	struct query query = start_query(RTM_GETNEIGH);
+	struct ip_query query = ip_query_start(RTM_GETNEIGH);
 	int err;
 
 	query.neighbour =
 		(struct ndmsg){ .ndm_family = way->family, .ndm_ifindex = way->interface };
-	add(&query, NDA_DST, way->hop, way->len);
-	err = ask(fd, &query);
+	ip_query_add(&query, NDA_DST, way->hop, way->len);
+	err = ip_query_ask(fd, &query);
 	return err ? err == -ENOENT : !(query.neighbour.ndm_state & NUD_USABLE);
 }
 
