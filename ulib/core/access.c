@@ -8,6 +8,8 @@
 
 /* A put is copied, and so done at once, only while less than this waits to reach the peer. */
 #define QUEUED_MAX MIB
+/* Likewise while the target may be holding fewer than this, for one that a slow rail delays. */
+#define UNLANDED_MAX 16384
 /* Up to here a packet arrives sooner than RDMA completes. */
 #define PACKET_PUT_MAX KIB
 
@@ -57,9 +59,14 @@ static struct shunt_req *new_access(struct shunt_window *window, enum shunt_req_
 
 static bool try_rdma(struct shunt_req *req, const struct shunt_exposure *exposure)
 {
-	return exposure->rail >= 0 && req->len &&
-	       shunt_bulk_transfer(req, exposure->address + req->offset, exposure->key,
-				   exposure->rail);
+	return exposure->keys.rails && req->len &&
+	       shunt_transfer_whole(req, exposure->address + req->offset, &exposure->keys);
+}
+
+static bool is_backed_up(const struct shunt_peer *peer)
+{
+	return peer->queued >= QUEUED_MAX ||
+	       (peer->striped && peer->puts_sent - peer->puts_landed >= UNLANDED_MAX);
 }
 
 void shunt_window_touch(struct shunt_window *window, int rank)
@@ -84,11 +91,11 @@ void shunt_put_conclude(struct shunt_req *req)
 {
 	struct shunt_peer *peer = req->peer;
 	/* On a network, packets refer to the source until the peer has answered. */
-	bool ask = req->access.confirm || (req->len && !req->rail && !peer->link) ||
+	bool ask = req->access.confirm || (req->len && !req->rdma.direct && !peer->link) ||
 		   (req->access.flush && peer->puts_landed != peer->puts_sent);
 
 	/* Holds back the caller, or notifications for a target that takes none would pile up. */
-	ask |= req->access.value && peer->queued >= QUEUED_MAX;
+	ask |= req->access.value && is_backed_up(peer);
 	if (req->access.value)
 		post_notify(peer, req->remote, req->access.slot, req->access.value,
 			    ask ? SHUNT_SEND_MORE : 0);
@@ -106,8 +113,8 @@ void shunt_put_conclude(struct shunt_req *req)
 /* Whether a put can leave as one copied packet, with its notification right behind. */
 static bool fits_packet(const struct shunt_peer *peer, size_t len, bool notify)
 {
-	return len <= (peer->rail->ops->transfer ? PACKET_PUT_MAX : shunt_fragment_size(peer, 0)) &&
-	       peer->queued < QUEUED_MAX &&
+	return len <= (peer->keyed_rails ? PACKET_PUT_MAX : shunt_fragment_size(peer, 0)) &&
+	       !is_backed_up(peer) &&
 	       (!notify || (list_empty(&peer->transfers) && list_empty(&peer->streams)));
 }
 
@@ -183,7 +190,7 @@ static always_inline int put(struct shunt_window *window, const void *src, size_
 	req->access.slot = slot;
 	req->access.value = value;
 	if (!try_rdma(req, exposure))
-		shunt_bulk_fence(req);
+		shunt_transfer_fence(req);
 	shunt_peer_pump(peer);
 	return end(peer->ctx, req, result);
 }
@@ -308,7 +315,7 @@ static struct shunt_req *start_flush(struct shunt_window *window, int rank, bool
 	if (peer->error)
 		shunt_req_finish(req, shunt_peer_error(peer));
 	else
-		shunt_bulk_fence(req);
+		shunt_transfer_fence(req);
 	return req;
 }
 

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * The card that a rank publishes at start-up: the wire version, its host's name
- * ending in a zero, then entries of a kind, a length and that many bytes. An
- * entry's kind is a transport's number, for each rail in order; rank 0 adds the
- * job's key.
+ * ending in a zero, then entries: one for each rail in order, whose kind is its
+ * transport's number, and from rank 0 one with the job's key.
  */
 #include <sodium.h>
 #include <sys/utsname.h>
@@ -11,12 +10,17 @@
 #include "core/rails.h"
 
 #define KIND_KEY 0xff
+#define RATE_UNIT 4
 
 struct entry {
 	uint8_t kind;
 	uint8_t len;
+	/* Twice the adapter's number, plus 1 if it is far. */
+	uint8_t place;
+	/* In units of RATE_UNIT bytes a microsecond. */
+	uint16_t rate;
 	uint8_t bytes[];
-};
+} __attribute__((__packed__));
 
 const char *shunt_card_host_name(const uint8_t *card)
 {
@@ -33,7 +37,10 @@ static int read_entries(const uint8_t *card, size_t len, const struct entry **en
 	if (!next)
 		return -1;
 	for (next++; next < end; next += sizeof(struct entry) + entries[count++]->len) {
-		if (count > SHUNT_RAILS_MAX || end - next < 2 || end - next < 2 + next[1])
+		size_t left = (size_t)(end - next);
+
+		if (count > SHUNT_RAILS_MAX || left < sizeof(struct entry) ||
+		    left < sizeof(struct entry) + next[offsetof(struct entry, len)])
 			return -1;
 		entries[count] = (const struct entry *)next;
 	}
@@ -55,17 +62,23 @@ int shunt_card_fetch(struct shunt *ctx, int rank, uint8_t card[SHUNT_CARD_MAX])
 	return len;
 }
 
-static int add_entry(uint8_t *card, size_t *len, uint8_t kind, const void *bytes, size_t size)
+static int add_entry(uint8_t *card, size_t *len, struct entry entry, const void *bytes)
 {
-	if (*len + sizeof(struct entry) + size > SHUNT_CARD_MAX)
+	if (*len + sizeof(entry) + entry.len > SHUNT_CARD_MAX)
 		return shunt_fail(
 			-E2BIG,
 			"this host's addresses are too many to publish; name some devices in the setting rails");
-	card[(*len)++] = kind;
-	card[(*len)++] = (uint8_t)size;
-	memcpy(card + *len, bytes, size);
-	*len += size;
+	memcpy(mempcpy(card + *len, &entry, sizeof(entry)), bytes, entry.len);
+	*len += sizeof(entry) + entry.len;
 	return 0;
+}
+
+static struct entry entry_for(const struct shunt_rail *rail)
+{
+	return (struct entry){ .kind = (uint8_t)rail->transport,
+			       .len = (uint8_t)rail->address_len,
+			       .place = (uint8_t)(2 * rail->adapter + rail->far),
+			       .rate = (uint16_t)MIN(rail->bytes_per_us / RATE_UNIT, UINT16_MAX) };
 }
 
 static int learn_key(struct shunt *ctx)
@@ -94,43 +107,38 @@ int shunt_card_publish(struct shunt *ctx)
 	uname(&system);
 	len = (size_t)((uint8_t *)stpcpy((char *)card + 1, system.nodename) + 1 - card);
 	for (int i = 0; i < ctx->rail_count && !ret; i++)
-		ret = add_entry(card, &len, (uint8_t)ctx->rails[i]->transport,
-				ctx->rails[i]->address, ctx->rails[i]->address_len);
+		ret = add_entry(card, &len, entry_for(ctx->rails[i]), ctx->rails[i]->address);
 	if (!ret && ctx->host.rank == 0) {
 		randombytes_buf(ctx->key, sizeof(ctx->key));
-		ret = add_entry(card, &len, KIND_KEY, ctx->key, sizeof(ctx->key));
+		ret = add_entry(card, &len, (struct entry){ .kind = KIND_KEY, .len = sizeof(ctx->key) }, ctx->key);
 	}
 	return ret ?: ctx->boot->ops->publish(ctx->boot, card, len) ?: learn_key(ctx);
 }
 
-bool shunt_card_pair(const struct shunt_peer *peer, struct shunt_pairing *pairing)
+static void add_port(struct shunt_ports *ports, struct entry entry, const uint8_t *address)
+{
+	ports->list[ports->count++] =
+		(struct shunt_port){ .transport = entry.kind,
+				     .bytes_per_us = MAX(entry.rate, 1U) * RATE_UNIT,
+				     .adapter = entry.place / 2,
+				     .far = entry.place % 2,
+				     .len = entry.len,
+				     .address = address };
+}
+
+void shunt_card_ours(const struct shunt *ctx, struct shunt_ports *ports)
+{
+	ports->count = 0;
+	for (int i = 0; i < ctx->rail_count; i++)
+		add_port(ports, entry_for(ctx->rails[i]), ctx->rails[i]->address);
+}
+
+void shunt_card_theirs(const struct shunt_peer *peer, struct shunt_ports *ports)
 {
 	const struct entry *entries[SHUNT_RAILS_MAX + 1];
-	const struct shunt *ctx = peer->ctx;
 	int count = read_entries(peer->card, peer->card_len, entries);
-	bool both_have_rdma = false;
 
-	*pairing = (struct shunt_pairing){ .rail = ctx->rails[0] };
-	if (peer->rank == ctx->host.rank)
-		return true;
-	/* The lower rank's preferences come first, at both ends. */
-	for (int i = 0; i < SHUNT_RAILS_MAX * SHUNT_RAILS_MAX; i++) {
-		int lower = i / SHUNT_RAILS_MAX, higher = i % SHUNT_RAILS_MAX;
-		int ours = ctx->host.rank < peer->rank ? lower : higher;
-		int theirs = ctx->host.rank < peer->rank ? higher : lower;
-		struct shunt_rail *rail = ours < ctx->rail_count ? ctx->rails[ours] : NULL;
-
-		if (!rail || theirs >= count || entries[theirs]->kind != rail->transport ||
-		    !rail->address_len || !entries[theirs]->len)
-			continue;
-		if (!(peer->ruled_out & 1U << ours) &&
-		    rail->ops->reaches(rail, entries[theirs]->bytes, entries[theirs]->len)) {
-			*pairing = (struct shunt_pairing){ rail, entries[theirs]->bytes,
-							   entries[theirs]->len, theirs,
-							   both_have_rdma && !rail->ops->transfer };
-			return true;
-		}
-		both_have_rdma |= rail->ops->transfer != NULL;
-	}
-	return false;
+	ports->count = 0;
+	for (int i = 0; i < MIN(count, SHUNT_RAILS_MAX) && entries[i]->kind != KIND_KEY; i++)
+		add_port(ports, *entries[i], entries[i]->bytes);
 }

@@ -113,7 +113,7 @@ static int open_locally(struct shunt *ctx)
 static bool has_unsent(struct shunt *ctx)
 {
 	list_for_each(peer, &ctx->known_peers, struct shunt_peer, entry)
-		if (!peer->error && (peer->oldest || (peer->link && !peer->link->greeted)))
+		if (!peer->error && (shunt_sequence_pending(peer) || (peer->link && !peer->link->greeted)))
 			return true;
 	return false;
 }
@@ -183,6 +183,8 @@ int shunt_finalize(struct shunt *ctx)
 	/* With a rank dead there is no barrier, and the others may still need what we sent. */
 	ret = shunt_exchange(shunt_whole_team(ctx->world), NULL, 0, NULL);
 	take_leave(ctx, ret ? -1 : FAREWELL_MS);
+	if (ctx->settings.rail_report)
+		shunt_rails_report(ctx);
 	shunt_unlock(&ctx->lock);
 	destroy(ctx);
 	return 0;

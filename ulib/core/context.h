@@ -16,7 +16,9 @@
 #include "core/wire.h"
 #include "transport/shm/shm.h"
 
-#define SHUNT_RAILS_MAX 8
+#define SHUNT_RAILS_MAX 32
+/* Rails that register memory come first, after shm's. */
+#define SHUNT_KEYED_RAILS (1 + SHUNT_PORTS_MAX)
 #define SHUNT_KEY_LEN 32
 
 /* Receives that wait for messages, and messages that wait for receives. */
@@ -57,7 +59,7 @@ struct shunt_cache {
 	/* Counts the chances to keep a pin that came while it was at its top. */
 	uint32_t doubts;
 	/* Those that the module watches, by rail and by access. */
-	struct shunt_page_map maps[SHUNT_RAILS_MAX][2 * SHUNT_ACCESS_REMOTE_WRITE];
+	struct shunt_page_map maps[SHUNT_KEYED_RAILS][2 * SHUNT_ACCESS_REMOTE_WRITE];
 };
 
 struct shunt_helper {
@@ -106,6 +108,8 @@ struct shunt {
 	/* rails[0] is shm's. */
 	struct shunt_rail *rails[SHUNT_RAILS_MAX];
 	int rail_count;
+	/* Those with a progress function, then NULL. */
+	struct shunt_rail *polled[SHUNT_RAILS_MAX + 1];
 	struct shunt_shm *shm;
 	struct list known_peers;
 	/* Peers with something that their path has not taken yet. */

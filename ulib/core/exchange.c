@@ -56,7 +56,7 @@ static void see_off(const struct shunt_circle *circle, int rank)
 	const struct shunt_peer *peer = ctx->peers[circle->team->members[rank].rank];
 	struct shunt_waiter waiter = { .timeout_ms = -1 };
 
-	while (!ctx->helper.running && peer->unsent && !peer->error && !check_members(circle))
+	while (!ctx->helper.running && peer->unsent.first && !peer->error && !check_members(circle))
 		shunt_wait_step(ctx, &waiter);
 }
 

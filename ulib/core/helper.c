@@ -85,8 +85,9 @@ static bool is_expecting(const struct shunt *ctx)
 static void tidy_up(struct shunt *ctx)
 {
 	list_for_each(peer, &ctx->known_peers, struct shunt_peer, entry)
-		if (peer->unacknowledged && peer->resumed)
-			shunt_acknowledge(peer);
+		for_each_strand(strand, peer)
+			if (strand->unacknowledged && strand->resumed)
+				shunt_acknowledge(strand, SHUNT_ACK_PLAIN);
 	shunt_pool_empty(&ctx->pool);
 }
 

@@ -139,7 +139,7 @@ struct shunt_req *shunt_match_request(struct shunt *ctx, struct shunt_envelope e
 
 static size_t data_size(const struct shunt_extent *extent, unsigned int flags)
 {
-	return flags & SHUNT_EXTENT_PUSHED ? extent->len : 0;
+	return flags & SHUNT_EXTENT_PUSHED ? extent->len : shunt_extent_len(flags) - sizeof(*extent);
 }
 
 struct shunt_message *shunt_match_keep(struct shunt_peer *peer, struct shunt_envelope envelope,
@@ -150,7 +150,7 @@ struct shunt_message *shunt_match_keep(struct shunt_peer *peer, struct shunt_env
 	struct shunt_message *message = shunt_pool_get(&ctx->pool, sizeof(*message) + size);
 
 	if (!message) {
-		shunt_peer_fail(peer, -ENOMEM, "is cut off: no memory is left for its messages");
+		shunt_peer_starved(peer);
 		return NULL;
 	}
 	make_room(&ctx->matcher);

@@ -4,6 +4,7 @@
 #define SHUNT_CORE_MESSAGE_H
 
 #include "core/team.h"
+#include "core/transfer.h"
 
 /* What a message is matched by. */
 struct shunt_envelope {
@@ -22,7 +23,7 @@ struct shunt_message {
 	struct list arrival;
 	struct shunt_peer *peer;
 	struct shunt_envelope envelope;
-	/* SHUNT_EXTENT_ flags. If it was PUSHED, `data` holds the bytes that have arrived. */
+	/* SHUNT_EXTENT_ flags. `data` holds the bytes that have arrived if PUSHED, else any keys. */
 	unsigned int flags;
 	uint32_t arrived;
 	struct shunt_extent extent;
@@ -52,7 +53,7 @@ void shunt_match_post(struct shunt_req *req);
 void shunt_match_unpost(struct shunt_req *req);
 /* The oldest receive that matches, or NULL. */
 struct shunt_req *shunt_match_request(struct shunt *ctx, struct shunt_envelope envelope);
-/* Keeps a message, with room for pushed data. NULL without memory, or if its team is freed. */
+/* Keeps a message, with room for pushed data or keys. NULL without memory, or if its team is freed. */
 struct shunt_message *shunt_match_keep(struct shunt_peer *peer, struct shunt_envelope envelope,
 				       const struct shunt_extent *extent, unsigned int flags);
 /* The oldest kept message that matches, or NULL; the rank may be SHUNT_ANY_PEER. */
@@ -91,23 +92,16 @@ static always_inline void shunt_credit_return(struct shunt_peer *peer, unsigned 
 
 /* Data too long for one packet. A put or get uses these too. */
 
-/* Has the rail move `buf` to or from the peer's memory; false if it cannot. */
-bool shunt_bulk_transfer(struct shunt_req *req, uint64_t address, uint32_t key, int rail);
-/* The same for `len` bytes from `moved` on, which the request's pin covers. */
-void shunt_bulk_start(struct shunt_req *req, uint64_t address, uint32_t key, size_t len);
 /* Sends `buf` from `moved` up to `len` as packets, after the peer's earlier streams. */
 void shunt_bulk_stream(struct shunt_req *req);
-/* The same, but after its earlier transfers too. */
-void shunt_bulk_fence(struct shunt_req *req);
 /* Sends the next packet of the peer's first stream. False if the path takes none now. */
 bool shunt_bulk_pump(struct shunt_peer *peer);
-/* Starts the unfinished transfers on a new path. */
-void shunt_bulk_resume(struct shunt_peer *peer);
+/* So many more bytes of a receive or a get have arrived. */
+void shunt_bulk_filled(struct shunt_req *req, size_t len);
 /* The value for a peer's `short_max`. */
 size_t shunt_short_limit(const struct shunt_peer *peer);
 /* The length of the packets into which `len` bytes are cut; for 0, the most left whole. */
 size_t shunt_fragment_size(const struct shunt_peer *peer, size_t len);
-void shunt_path_transferred(struct shunt_path *path, struct shunt_transfer *transfer);
 /* Where a DATA or PUSH packet's payload belongs, or NULL. */
 void *shunt_data_place(struct shunt_peer *peer, const struct shunt_header *header);
 void *shunt_push_place(struct shunt_peer *peer, const struct shunt_header *header);
@@ -128,6 +122,13 @@ static inline void shunt_describe(struct shunt_status *status, struct shunt_enve
 {
 	if (status)
 		*status = (struct shunt_status){ envelope.tag, len, envelope.rank };
+}
+
+/* The length of an OFFER or a PIECE with these flags. */
+static inline uint32_t shunt_extent_len(unsigned int flags)
+{
+	return flags & SHUNT_EXTENT_KEYED ? sizeof(struct shunt_keyed_extent)
+					  : sizeof(struct shunt_extent);
 }
 
 /* Asks the sender for a matched message's data from `offset` on. */

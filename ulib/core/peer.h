@@ -1,19 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* Peers: another rank, the path to it, and the one sequence of packets that outlives paths. */
+/* Peers: another rank, the strands to it, and the one sequence of packets over them all. */
 #ifndef SHUNT_CORE_PEER_H
 #define SHUNT_CORE_PEER_H
 
-#include "core/request.h"
+#include "core/strand.h"
 
-/* Waits for a path to take it, or on a network for its acknowledgement. */
-struct shunt_packet {
-	struct shunt_packet *next;
-	/* `data`, or memory that a request keeps valid. */
-	const void *payload;
-	/* On any path. */
-	bool sent;
-	struct shunt_header header;
-	char data[];
+/* Packets that came before their turn, by sequence modulo `size`. */
+struct shunt_early {
+	struct shunt_packet **slots;
+	uint32_t size;
+	uint32_t count;
 };
 
 struct shunt_peer {
@@ -31,33 +27,49 @@ struct shunt_peer {
 	/* Once not 0 it stays: -EHOSTDOWN for a death, -ENOTCONN after a finalize, or the like. */
 	int error;
 
-	/* The rail in use or being tried, and the number that the peer gives its end; or -1. */
-	struct shunt_rail *rail;
-	int remote_rail;
-	struct shunt_path *path;
-	/* The path can send; and the peer has said on it what it has received. */
-	bool ready;
-	bool resumed;
-	bool ack_due;
-	/* Of the latest path, which orders rivals: its epoch, and whether we connected. */
-	bool initiator;
-	uint32_t epoch;
-	/* Rails that could not reach the peer, by bit. */
-	unsigned int ruled_out;
-	unsigned int attempts;
-	/* If not 0: when to connect again, and when to believe a report of its death. */
-	uint64_t retry_at;
-	uint64_t doomed_at;
-
+	/* `express` while nothing is queued. */
+	struct shunt_strand *open_strand;
 	uint32_t next_sequence;
 	uint32_t expected;
-	/* What the peer keeps for want of our acknowledgement, and what we keep. */
-	size_t unacknowledged;
+	/* Packets that no path has taken yet; and the size of all that we keep. */
+	struct shunt_queue unsent;
 	size_t queued;
-	/* Packets from `oldest` up to `unsent` have gone out on the present path. */
-	struct shunt_packet *oldest;
-	struct shunt_packet *unsent;
-	struct shunt_packet **tail;
+	struct shunt_early early;
+
+	/* Best first; made when the peer is first connected, or asked about. */
+	struct shunt_strand *strands;
+	unsigned int strand_count;
+	/* Those that carry traffic now, and the one of them for short packets, or NULL. */
+	unsigned int usable;
+	struct shunt_strand *express;
+	/* When the express strand's `flight` passes this, it is picked again. */
+	size_t steer_at;
+	/* The usable ones and those that should soon join them; and their rails, if all have RDMA. */
+	unsigned int planned;
+	unsigned int keyed_rails;
+	/* The express strand when all are idle and alike; the peer picks the same. */
+	struct shunt_strand *home;
+	/* The rail of the latest express strand, or before that of the first; NULL until opened. */
+	struct shunt_rail *rail;
+	/* The longest packet that every strand takes. */
+	size_t packet_max;
+	/* Long data is divided between strands, and timed. */
+	bool striped;
+	/* Some path has worked. */
+	bool met;
+	/* The watchdog's next regular look is planned. */
+	bool watched;
+	/* The least that its time stamps have lagged behind our clock, and when that was set. */
+	uint32_t lag;
+	uint64_t lag_at;
+	/* The latest time at which it is known to have lived. */
+	uint64_t answered_at;
+	/* Each 0, or: the watchdog's next look; when the last rail failed; when to believe a death. */
+	uint64_t look_at;
+	uint64_t lost_at;
+	uint64_t doomed_at;
+	uint64_t inspected_at;
+
 	/* The context's `pauses`, and the time, at the latest nonblocking send. */
 	uint32_t burst;
 	uint64_t burst_time;
@@ -65,9 +77,13 @@ struct shunt_peer {
 	/* Requests that use RDMA, and requests that send their data as packets; each in order. */
 	struct list transfers;
 	struct list streams;
+	/* Slices of RDMA that no strand has taken yet. */
+	struct list slicing;
 	/* Where the pushed message that is now arriving goes: one of these. */
 	struct shunt_req *pushed_req;
 	struct shunt_message *pushed_message;
+	/* The number of the SEND that began it. */
+	uint32_t pushed_sequence;
 	/* PUT and NOTIFY packets sent, and those known to have landed. */
 	uint64_t puts_sent;
 	uint64_t puts_landed;
@@ -81,6 +97,32 @@ struct shunt_peer {
 	uint8_t card[];
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): this declares `strand`. */
+#define for_each_strand(strand, peer)                       \
+	for (struct shunt_strand *strand = (peer)->strands; \
+	     strand != (peer)->strands + (peer)->strand_count; strand++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline unsigned int shunt_strand_bit(const struct shunt_strand *strand)
+{
+	return 1U << (strand - strand->peer->strands);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): this declares `strand`. */
+#define for_each_strand_in(strand, peer, set) \
+	for_each_strand(strand, peer)         \
+		if ((set) & shunt_strand_bit(strand))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* A strand has taken a packet or a slice. */
+static always_inline void shunt_strand_carry(struct shunt_strand *strand, size_t len)
+{
+	strand->flight += len;
+	strand->rail->stats.packets_sent++;
+	if (unlikely(!strand->peer->watched))
+		shunt_watchdog_start(strand->peer);
+}
+
 /* The record of a rank in the job, made if need be; NULL with the error text set. */
 struct shunt_peer *shunt_peer_find(struct shunt *ctx, int rank);
 /* The same, and starts to connect if there is no path. A peer that has failed is still given. */
@@ -91,6 +133,10 @@ int shunt_peer_error(const struct shunt_peer *peer);
 printf_like(3, 4) void shunt_peer_fail(struct shunt_peer *peer, int error, const char *format, ...);
 /* For a packet that breaks the protocol. */
 void shunt_peer_misbehaved(struct shunt_peer *peer, const struct shunt_header *header);
+/* For want of memory. */
+void shunt_peer_starved(struct shunt_peer *peer);
+/* With evidence of its death, which the other peers are told. */
+void shunt_peer_died(struct shunt_peer *peer, const char *why);
 void shunt_peers_tick(struct shunt *ctx, uint64_t now);
 void shunt_peers_close(struct shunt *ctx);
 
@@ -111,9 +157,6 @@ static inline void *shunt_peer_map(struct shunt_peer *peer, uint64_t offset, uin
 }
 
 /* Rails' upcalls, and the packets that concern a peer's life. */
-bool shunt_path_offer(struct shunt_host *host, struct shunt_path *path);
-void shunt_path_ready(struct shunt_path *path);
-void shunt_path_broken(struct shunt_path *path, enum shunt_break verdict, const char *why);
 void *shunt_path_place(struct shunt_path *path, const struct shunt_header *header);
 void shunt_path_deliver(struct shunt_path *path, const struct shunt_header *header,
 			const void *payload);
@@ -121,35 +164,41 @@ void shunt_on_death(struct shunt_peer *peer, const struct shunt_header *header,
 		    const void *payload);
 void shunt_on_bye(struct shunt_peer *peer, const struct shunt_header *header, const void *payload);
 
-/* Queues a numbered packet until it has been sent, and on a network acknowledged. */
-void shunt_sequence_keep(struct shunt_peer *peer, const struct shunt_header *header,
-			 const void *payload, unsigned int flags, bool sent);
+/* Keeps a numbered packet: until the peer has it from `strand`, or if that is NULL, to be sent. */
+void shunt_sequence_keep(struct shunt_peer *peer, struct shunt_strand *strand,
+			 const struct shunt_header *header, const void *payload,
+			 unsigned int flags);
 
-/* Whether the path took the packet. */
-static always_inline bool shunt_transmit(struct shunt_peer *peer, struct shunt_header *header,
+/* Whether the strand's path took the packet. */
+static always_inline bool shunt_transmit(struct shunt_strand *strand, struct shunt_header *header,
 					 const void *payload, unsigned int flags)
 {
-	header->ack = peer->expected;
-	if (peer->rail->ops->send(peer->path, header, payload, flags))
+	header->ack = strand->received;
+	if (strand->rail->ops->send(strand->path, header, payload, flags))
 		return false;
-	peer->unacknowledged = 0;
-	peer->ctx->held |= flags & SHUNT_SEND_MORE;
+	strand->unacknowledged = 0;
+	strand->peer->ctx->held |= flags & SHUNT_SEND_MORE;
 	return true;
+}
+
+/* Numbers a packet and sends it on a usable strand, or queues it if that is NULL or full. */
+static always_inline void shunt_post_on(struct shunt_peer *peer, struct shunt_strand *strand,
+					struct shunt_header *header, const void *payload,
+					unsigned int flags)
+{
+	header->sequence = peer->next_sequence++;
+	/* The copy is made afterwards, while the packet is on its way. */
+	if (unlikely(!strand || !shunt_transmit(strand, header, payload, flags)))
+		shunt_sequence_keep(peer, NULL, header, payload, flags);
+	else if (!peer->link)
+		shunt_sequence_keep(peer, strand, header, payload, flags);
 }
 
 /* shunt_post() where no ring takes the packet at once. */
 static always_inline void shunt_post_sequenced(struct shunt_peer *peer, struct shunt_header *header,
 					       const void *payload, unsigned int flags)
 {
-	bool sent;
-
-	if (unlikely(peer->error))
-		return;
-	header->sequence = peer->next_sequence++;
-	/* The copy is made afterwards, while the packet is on its way. */
-	sent = peer->resumed && !peer->unsent && shunt_transmit(peer, header, payload, flags);
-	if (!sent || !peer->link)
-		shunt_sequence_keep(peer, header, payload, flags, sent);
+	shunt_post_on(peer, peer->open_strand, header, payload, flags);
 }
 
 /* Writes a packet straight into a local peer's ring, if there is one with room. */
@@ -170,14 +219,45 @@ static always_inline bool shunt_post_direct(struct shunt_peer *peer, struct shun
  */
 void shunt_post(struct shunt_peer *peer, struct shunt_header header, const void *payload,
 		unsigned int flags);
-/* Moves queued packets and streams to the path. Returns whether any went. */
+/* Sends a share of long data as a timed packet. False, with nothing done, if its path is full. */
+bool shunt_post_share(struct shunt_share share, struct shunt_header header, const void *payload,
+		      unsigned int flags, uint64_t now);
+/* Moves queued packets, streams and RDMA to the paths. Returns whether any went. */
 bool shunt_peer_pump(struct shunt_peer *peer);
 void shunt_peer_backlog(struct shunt_peer *peer);
-/* Has the peer told at once what we have received. */
-void shunt_acknowledge(struct shunt_peer *peer);
-/* Takes in a network packet's numbers. False if the packet is not to be handled further. */
-bool shunt_sequence_accept(struct shunt_peer *peer, const struct shunt_header *header);
+/* Opens or closes the short ways, as the queue and the strands allow. */
+void shunt_peer_gate(struct shunt_peer *peer);
+/* Frees what a strand has delivered. False if the peer claims more than it can have. */
+bool shunt_sequence_release(struct shunt_strand *strand, uint32_t ack);
+/* Both ends have closed the strand's path: what it has not delivered is sent again. */
+void shunt_sequence_settle(struct shunt_strand *strand);
+/* Whether the peer may lack something that we sent. */
+bool shunt_sequence_pending(const struct shunt_peer *peer);
+/* After all paths are closed. */
 void shunt_sequence_clear(struct shunt_peer *peer);
+/* A record of a packet, with a copy of its payload if `copy`. Without memory the peer fails. */
+struct shunt_packet *shunt_packet_new(struct shunt_peer *peer, const struct shunt_header *header,
+				      const void *payload, bool copy);
+void shunt_packet_free(struct shunt *ctx, struct shunt_packet *packet);
+
+/* ack.c */
+
+/* Tells the peer what has come on a strand that is ready, now or as soon as there is room. */
+void shunt_acknowledge(struct shunt_strand *strand, uint16_t kinds);
+/* The same on each strand that is ready. */
+void shunt_acknowledge_all(struct shunt_peer *peer, uint16_t kinds);
+/* Takes in a network packet's numbers. False if the packet is not to be handled further. */
+bool shunt_sequence_accept(struct shunt_strand *strand, const struct shunt_header *header,
+			   const void *payload);
+
+/* early.c */
+
+/* Holds a packet that has overtaken others, and puts its payload in `place` unless that is NULL. */
+void shunt_early_hold(struct shunt_peer *peer, const struct shunt_header *header,
+		      const void *payload, void *place);
+/* Takes out the packet whose turn has come, if it is there. The caller frees it. */
+struct shunt_packet *shunt_early_take(struct shunt_peer *peer);
+void shunt_early_clear(struct shunt_peer *peer);
 
 /* SHUNT_SEND_MORE if this nonblocking operation closely follows another to the peer. */
 unsigned int shunt_burst_flag(struct shunt_peer *peer);

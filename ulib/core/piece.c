@@ -5,7 +5,6 @@
  * frees it. If either end cannot pin a piece, the rest goes as packets.
  */
 #include "core/message.h"
-#include "core/pin.h"
 
 #define PIECE_MAX (8 * MIB)
 
@@ -15,25 +14,12 @@ static size_t piece_size(const struct shunt *ctx, size_t wanted)
 	return MIN(MIN(ctx->cache.limit / 2, PIECE_MAX), wanted);
 }
 
-static bool is_pinned(const struct shunt_req *req, size_t offset, size_t len)
-{
-	return req->pin && req->pin->rail == req->peer->rail &&
-	       shunt_pin_covers(req->pin, (uintptr_t)req->buf + offset, len);
-}
-
-static void pin_piece(struct shunt_req *req, size_t offset, size_t len, unsigned int access)
-{
-	shunt_pin_release(req->ctx, req->pin);
-	req->pin = shunt_pin_once(req->ctx, req->peer->rail, req->buf + offset, len, access);
-}
-
 void shunt_piece_want(struct shunt_req *req)
 {
-	struct shunt_rail *rail = req->peer->rail;
 	struct shunt_extent extent = { .len = piece_size(req->ctx, req->len - req->moved),
 				       .request = req->id };
 
-	if (!rail->ops->transfer || extent.len < rail->pin_min) {
+	if (!req->peer->keyed_rails || extent.len < req->peer->rail->pin_min) {
 		shunt_recv_ask(req, req->moved);
 		return;
 	}
@@ -45,44 +31,41 @@ void shunt_piece_want(struct shunt_req *req)
 					  .id = req->remote,
 					  .tag = req->moved },
 		   &extent, 0);
-	pin_piece(req, req->moved, extent.len, SHUNT_ACCESS_LOCAL_WRITE);
+	shunt_keys_acquire(req, req->moved, extent.len, SHUNT_ACCESS_LOCAL_WRITE, NULL, true);
 }
 
 void shunt_on_want(struct shunt_peer *peer, const struct shunt_header *header, const void *payload)
 {
-	struct shunt_extent extent;
-	struct shunt_req *req = shunt_send_asked(peer, header, payload, &extent);
-	struct shunt_header answer = { .type = SHUNT_PACKET_PIECE, .len = sizeof(extent) };
+	struct shunt_keyed_extent piece;
+	struct shunt_extent *extent = &piece.extent;
+	struct shunt_req *req = shunt_send_asked(peer, header, payload, extent);
+	struct shunt_header answer = { .type = SHUNT_PACKET_PIECE, .id = extent->request };
 
 	if (!req)
 		return;
-	if (!is_pinned(req, header->tag, extent.len)) {
-		extent.len = piece_size(peer->ctx, extent.len);
-		pin_piece(req, header->tag, extent.len, SHUNT_ACCESS_REMOTE_READ);
+	if (!shunt_keys_cover(req, header->tag, extent->len)) {
+		extent->len = piece_size(peer->ctx, extent->len);
+		shunt_keys_acquire(req, header->tag, extent->len, SHUNT_ACCESS_REMOTE_READ, NULL, true);
 	}
-	answer.id = extent.request;
-	if (req->pin) {
+	if (req->pins.rails) {
 		answer.flags = SHUNT_EXTENT_KEYED;
-		extent.address = (uintptr_t)req->buf + header->tag;
-		extent.key = req->pin->key.remote;
-		extent.rail = (uint32_t)peer->rail->index;
+		extent->address = (uintptr_t)req->buf + header->tag;
+		piece.keys = shunt_keys_of(&req->pins);
 	}
-	shunt_post(peer, answer, &extent, 0);
+	answer.len = shunt_extent_len(answer.flags);
+	shunt_post(peer, answer, &piece, 0);
 }
 
 void shunt_on_piece(struct shunt_peer *peer, const struct shunt_header *header, const void *payload)
 {
 	struct shunt_req *req = shunt_req_find(peer, header->id, SHUNT_REQ_PIECE);
-	struct shunt_extent extent;
+	struct shunt_keyed_extent piece = { 0 };
+	struct shunt_extent *extent = &piece.extent;
 
-	memcpy(&extent, payload, sizeof(extent));
-	if (!req || extent.len > req->len - req->moved) {
+	memcpy(&piece, payload, header->len);
+	if (!req || extent->len > req->len - req->moved)
 		shunt_peer_misbehaved(peer, header);
-		return;
-	}
-	if ((header->flags & SHUNT_EXTENT_KEYED) && extent.len &&
-	    (int)extent.rail == peer->remote_rail && is_pinned(req, req->moved, extent.len))
-		shunt_bulk_start(req, extent.address, extent.key, extent.len);
-	else
+	else if (!extent->len || !shunt_keys_cover(req, req->moved, extent->len) ||
+		 !shunt_transfer_start(req, extent->address, &piece.keys, extent->len))
 		shunt_recv_ask(req, req->moved);
 }

@@ -70,7 +70,8 @@ void shunt_flush_rails(struct shunt *ctx)
 {
 	ctx->held = false;
 	for (int i = 1; i < ctx->rail_count; i++)
-		ctx->rails[i]->ops->flush(ctx->rails[i]);
+		if (ctx->rails[i]->ops->flush)
+			ctx->rails[i]->ops->flush(ctx->rails[i]);
 }
 
 void shunt_arm(struct shunt *ctx)
@@ -105,8 +106,8 @@ bool shunt_poll(struct shunt *ctx)
 	bool moved = false;
 
 	shunt_pause(ctx);
-	for (int i = 0; i < ctx->rail_count; i++)
-		moved |= ctx->rails[i]->ops->progress(ctx->rails[i]) > 0;
+	for (struct shunt_rail **rail = ctx->polled; *rail; rail++)
+		moved |= (*rail)->ops->progress(*rail) > 0;
 	if (!list_empty(&ctx->backlog))
 		moved |= pump_backlog(ctx);
 	while (unlikely(ctx->failures_swept != ctx->failures)) {

@@ -2,6 +2,7 @@
 /* Opens the transports, serves as their host, and records what became of each device. */
 #include "core/rails.h"
 
+#include <sched.h>
 #include <sodium.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -36,6 +37,7 @@ static struct shunt *to_context(struct shunt_host *host)
 static int add_rail(struct shunt_host *host, struct shunt_rail *rail)
 {
 	struct shunt *ctx = to_context(host);
+	struct shunt_rail **polled = ctx->polled;
 
 	if (ctx->rail_count == SHUNT_RAILS_MAX) {
 		rail->ops->destroy(rail);
@@ -46,6 +48,9 @@ static int add_rail(struct shunt_host *host, struct shunt_rail *rail)
 	rail->transport = ctx->survey->transport;
 	rail->index = ctx->rail_count;
 	ctx->rails[ctx->rail_count++] = rail;
+	while (*polled)
+		polled++;
+	*polled = rail->ops->progress ? rail : NULL;
 	return 0;
 }
 
@@ -120,6 +125,7 @@ static const struct shunt_host_ops host_ops = {
 	.keep_fd = shunt_fd_keep,
 	.close_fd = shunt_fd_close,
 	.forget_fd = shunt_fd_forget,
+	.link_changed = shunt_link_changed,
 	.offer = shunt_path_offer,
 	.ready = shunt_path_ready,
 	.place = shunt_path_place,
@@ -196,6 +202,14 @@ static int check_choice(struct shunt *ctx)
 			  reasons);
 }
 
+/* -1 for a rank that may run anywhere. */
+static int own_node(const struct shunt *ctx)
+{
+	unsigned int node;
+
+	return ctx->place.package == SHUNT_PLACE_SPREAD || getcpu(NULL, &node) ? -1 : (int)node;
+}
+
 int shunt_rails_open(struct shunt *ctx)
 {
 	int ret;
@@ -213,6 +227,7 @@ int shunt_rails_open(struct shunt *ctx)
 		ret = open_verbs(ctx);
 	if (!ret && is_wanted(ctx, SHUNT_TRANSPORT_TCP))
 		ret = shunt_transport_tcp.open(&ctx->host);
+	shunt_adapters_locate(ctx->rails, ctx->rail_count, own_node(ctx));
 	return ret ?: check_choice(ctx);
 }
 

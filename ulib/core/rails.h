@@ -1,18 +1,38 @@
 /* SPDX-License-Identifier: MIT */
-/* A context's rails, the card that tells peers of them, and the choice of one for a peer. */
+/* A context's rails, the card that tells peers of them, and their pairing with a peer's. */
 #ifndef SHUNT_CORE_RAILS_H
 #define SHUNT_CORE_RAILS_H
 
 #include "core/peer.h"
 
-/* A rail of ours, and the address and number of the peer's that it reaches. */
-struct shunt_pairing {
-	struct shunt_rail *rail;
+/* A rail as a card describes it. */
+struct shunt_port {
+	enum shunt_transport_id transport;
+	uint32_t bytes_per_us;
+	uint8_t adapter;
+	bool far;
+	uint8_t len;
 	const uint8_t *address;
-	size_t len;
-	int remote_rail;
-	/* Both have RDMA, but it is not used. */
-	bool fallback;
+};
+
+/* One rank's rails, in order. */
+struct shunt_ports {
+	int count;
+	struct shunt_port list[SHUNT_RAILS_MAX];
+};
+
+/* Two rails, by number, of the lower and the higher rank. */
+struct shunt_pair {
+	uint8_t ends[2];
+	enum shunt_tier tier;
+	bool direct;
+};
+
+/* What to pair: the lower rank's rails, the higher rank's, and each two's enum shunt_reach. */
+struct shunt_pairing {
+	struct shunt_ports sides[2];
+	int16_t reach[SHUNT_RAILS_MAX][SHUNT_RAILS_MAX];
+	bool mix;
 };
 
 int shunt_rails_open(struct shunt *ctx);
@@ -26,7 +46,15 @@ int shunt_card_publish(struct shunt *ctx);
 /* Fetches and checks a card, and returns its length. */
 int shunt_card_fetch(struct shunt *ctx, int rank, uint8_t card[SHUNT_CARD_MAX]);
 const char *shunt_card_host_name(const uint8_t *card);
-/* The best rail that is not ruled out; both ends come to the same. False if there is none. */
-bool shunt_card_pair(const struct shunt_peer *peer, struct shunt_pairing *pairing);
+void shunt_card_ours(const struct shunt *ctx, struct shunt_ports *ports);
+void shunt_card_theirs(const struct shunt_peer *peer, struct shunt_ports *ports);
+
+/* Lists the pairs, within each tier the best first, and returns how many. */
+unsigned int shunt_pair_rails(struct shunt_pairing *pairing,
+			      struct shunt_pair pairs[SHUNT_STRANDS_MAX]);
+/* Fills in each rail's `adapter` and `far`. `node` is this rank's NUMA node, or -1. */
+void shunt_adapters_locate(struct shunt_rail **rails, int count, int node);
+/* Prints each network rail's counters. */
+void shunt_rails_report(struct shunt *ctx);
 
 #endif

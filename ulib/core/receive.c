@@ -73,7 +73,15 @@ static void fetch_mapped(struct shunt_req *req, const char *source, bool sender_
 		shunt_recv_finish(req);
 }
 
-static void take_offer(struct shunt_req *req, const struct shunt_extent *extent, unsigned int flags)
+static bool fetch_keyed(struct shunt_req *req, uint64_t address, const void *unaligned_keys)
+{
+	struct shunt_keys keys;
+
+	return shunt_transfer_whole(req, address, memcpy(&keys, unaligned_keys, sizeof(keys)));
+}
+
+static void take_offer(struct shunt_req *req, const struct shunt_extent *extent, unsigned int flags,
+		       const void *keys)
 {
 	const char *source = flags & SHUNT_EXTENT_MAPPED
 				     ? shunt_peer_map(req->peer, extent->address, req->len)
@@ -87,8 +95,7 @@ static void take_offer(struct shunt_req *req, const struct shunt_extent *extent,
 		shunt_recv_finish(req);
 	else if (source)
 		fetch_mapped(req, source, flags & SHUNT_EXTENT_WAITING);
-	else if (!(flags & SHUNT_EXTENT_KEYED) ||
-		 !shunt_bulk_transfer(req, extent->address, extent->key, (int)extent->rail))
+	else if (!(flags & SHUNT_EXTENT_KEYED) || !fetch_keyed(req, extent->address, keys))
 		shunt_piece_want(req);
 }
 
@@ -121,6 +128,7 @@ void shunt_on_send(struct shunt_peer *peer, const struct shunt_header *header, c
 	struct shunt_req *req = shunt_match_request(peer->ctx, envelope);
 	struct shunt_message *message;
 
+	peer->pushed_sequence = header->sequence;
 	if (unlikely(peer->pushed_req || peer->pushed_message)) {
 		shunt_peer_misbehaved(peer, header);
 	} else if (req) {
@@ -139,22 +147,29 @@ void shunt_on_offer(struct shunt_peer *peer, const struct shunt_header *header, 
 {
 	struct shunt_envelope envelope = envelope_in(header);
 	struct shunt_req *req = shunt_match_request(peer->ctx, envelope);
+	const char *keys = (const char *)payload + sizeof(struct shunt_extent);
+	struct shunt_message *message;
 	struct shunt_extent extent;
 
 	memcpy(&extent, payload, sizeof(extent));
 	if (req) {
 		bind(req, peer, envelope, extent.len);
-		take_offer(req, &extent, header->flags);
-	} else {
-		shunt_match_keep(peer, envelope, &extent, header->flags);
+		take_offer(req, &extent, header->flags, keys);
+		return;
 	}
+	message = shunt_match_keep(peer, envelope, &extent, header->flags);
+	if (message)
+		memcpy(message->data, keys, header->len - sizeof(extent));
 }
 
 void *shunt_push_place(struct shunt_peer *peer, const struct shunt_header *header)
 {
 	struct shunt_req *req = peer->pushed_req;
 
-	return req && req->moved + header->len <= req->len ? req->buf + req->moved : NULL;
+	if (!req || header->id != peer->pushed_sequence || header->tag < req->moved ||
+	    header->tag > req->len || header->len > req->len - header->tag)
+		return NULL;
+	return req->buf + header->tag;
 }
 
 /* With neither a receive nor a kept message, its team has been freed. */
@@ -163,7 +178,7 @@ void shunt_on_push(struct shunt_peer *peer, const struct shunt_header *header, c
 	struct shunt_message *message = peer->pushed_message;
 	struct shunt_req *req = peer->pushed_req;
 
-	if (req && header->len <= req->message.sent - req->moved) {
+	if (req && header->tag == req->moved && header->len <= req->message.sent - req->moved) {
 		take_pushed(req, payload, header->len);
 	} else if (message && header->len <= message->extent.len - message->arrived) {
 		keep_pushed(message, payload, header->len);
@@ -196,7 +211,7 @@ static void take_kept(struct shunt_req *req, struct shunt_message *message)
 {
 	bind(req, message->peer, message->envelope, message->extent.len);
 	if (!(message->flags & SHUNT_EXTENT_PUSHED))
-		take_offer(req, &message->extent, message->flags);
+		take_offer(req, &message->extent, message->flags, message->data);
 	else
 		take_pushed(req, message->data, message->arrived);
 	shunt_match_drop(message);

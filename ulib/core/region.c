@@ -45,7 +45,7 @@ static int add_region(struct shunt *ctx, void *buf, size_t len, bool allocated)
 
 static void drop_region(struct shunt *ctx, struct shunt_region *region)
 {
-	for (int rail = 0; rail < SHUNT_RAILS_MAX; rail++)
+	for (int rail = 0; rail < SHUNT_KEYED_RAILS; rail++)
 		if (region->pins[rail])
 			shunt_pin_retire(ctx, region->pins[rail]);
 	tdelete(region, &ctx->regions, compare);

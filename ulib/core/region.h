@@ -13,7 +13,7 @@ struct shunt_region {
 	/* Windows and transfers that keep it from being freed. */
 	unsigned int users;
 	/* By rail, or NULL. */
-	struct shunt_pin *pins[SHUNT_RAILS_MAX];
+	struct shunt_pin *pins[SHUNT_KEYED_RAILS];
 	/* The bytes of transfers that found no pin here, since one was last tried. */
 	uint64_t missed;
 	/* The kernel has refused to pin it whole, so its parts are treated as any other memory. */

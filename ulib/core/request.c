@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The life of a request. */
 #include "core/message.h"
-#include "core/pin.h"
 
 #define SLAB 64
 
@@ -52,7 +51,7 @@ int shunt_requests_open(struct shunt *ctx)
 void shunt_requests_close(struct shunt *ctx)
 {
 	for (uint32_t id = 0; id < ctx->requests.count; id++) {
-		shunt_pin_release(ctx, request_at(ctx, id)->pin);
+		shunt_keys_release(ctx, &request_at(ctx, id)->pins);
 		free(request_at(ctx, id)->error);
 	}
 	for (uint32_t slab = 0; slab < ctx->requests.count / SLAB; slab++)
@@ -79,8 +78,8 @@ struct shunt_req *shunt_req_new(struct shunt *ctx, enum shunt_req_kind kind,
 	req->buf = NULL;
 	req->len = req->moved = req->offset = req->remote = 0;
 	memset(&req->message, 0, sizeof(req->message));
-	req->rail = NULL;
-	req->started = false;
+	req->rdma.direct = false;
+	req->rdma.left = 0;
 	if (users)
 		++*users;
 	ctx->requests.taken++;
@@ -126,10 +125,8 @@ static void close_request(struct shunt_req *req, int outcome)
 		shunt_match_unpost(req);
 	list_remove(&req->link);
 	record_failure(req, outcome);
-	if (req->pin) {
-		shunt_pin_release(ctx, req->pin);
-		req->pin = NULL;
-	}
+	if (req->pins.rails)
+		shunt_keys_release(ctx, &req->pins);
 	if (req->users)
 		--*req->users;
 	req->state = SHUNT_REQ_FINISHED;

@@ -36,13 +36,30 @@ enum shunt_req_state {
 	SHUNT_REQ_REPLY,
 };
 
+/* One buffer's pins. Bit and pin N are for rail N + 1. */
+struct shunt_pins {
+	unsigned int rails;
+	struct shunt_pin *pin[SHUNT_PORTS_MAX];
+};
+
+/* The range of a request's buffer, from `moved` on, that RDMA is moving. */
+struct shunt_rdma {
+	/* False if it is not RDMA after all that moves it. */
+	bool direct;
+	/* The bytes that have yet to land; 0 for a request that only keeps its place. */
+	size_t left;
+	size_t len;
+	uint64_t address;
+	struct shunt_keys keys;
+};
+
 struct shunt_req {
 	struct list link;
 	struct shunt *ctx;
 	uint32_t id;
 	enum shunt_req_state state;
 
-	/* From here on everything starts as zero, except `transfer`. */
+	/* From here on everything starts as zero, except the pins themselves and most of `rdma`. */
 	enum shunt_req_kind kind;
 	int outcome;
 	char *error;
@@ -51,7 +68,6 @@ struct shunt_req {
 	/* A count of unfinished requests that keeps a team or window from being freed. */
 	unsigned int *users;
 	struct shunt_req *parent;
-	struct shunt_pin *pin;
 	char *buf;
 	/* The bytes to move: for a matched receive, no more than were sent. */
 	size_t len;
@@ -86,12 +102,8 @@ struct shunt_req {
 		size_t children;
 		struct shunt_task *task;
 	};
-	/* The rail that `transfer` is meant for; NULL if the request only keeps its place. */
-	struct shunt_rail *rail;
-	/* Whether a path has been given `transfer`. */
-	bool started;
-
-	struct shunt_transfer transfer;
+	struct shunt_pins pins;
+	struct shunt_rdma rdma;
 };
 
 static inline bool shunt_req_pending(const struct shunt_req *req)

@@ -5,7 +5,6 @@
  * offer travels, and the receiver fetches the data or asks for it.
  */
 #include "core/message.h"
-#include "core/pin.h"
 
 /* From here up, one copy out of the heap beats two through the ring. */
 #define MAPPED_MIN (4 * KIB)
@@ -14,13 +13,19 @@
  * more than a handshake; sooner if other transfers are under way to hide that.
  */
 #define CROWDED_KEEP_MAX (384 * KIB)
+/* A pushed message is divided all at once, by rates that may be out of date. */
+#define STRIPED_PUSH_MAX (256 * KIB)
+/* Its parts that have to wait are this short, so that they can still take different strands. */
+#define QUEUED_PART (16 * KIB)
 
 /* The longest message that may be sent ahead of its receive. */
 static size_t eager_limit(const struct shunt_peer *peer)
 {
 	uint64_t limit = peer->ctx->settings.eager_limit;
 
-	return MIN(limit == SHUNT_AUTO ? peer->rail->eager_max : limit, peer->ctx->credit / 4);
+	if (limit == SHUNT_AUTO)
+		limit = MIN(peer->rail->eager_max, peer->striped ? STRIPED_PUSH_MAX : SIZE_MAX);
+	return MIN(limit, peer->ctx->credit / 4);
 }
 
 size_t shunt_short_limit(const struct shunt_peer *peer)
@@ -74,17 +79,55 @@ static always_inline void count_eager(struct shunt_peer *peer, enum shunt_lane l
 	stats->bytes_copied += len;
 }
 
+/* The next part of a pushed message, on the strand for it; with no strand it is to be queued. */
+static struct shunt_share next_share(struct shunt_peer *peer, size_t left, uint64_t now)
+{
+	if (!peer->open_strand)
+		return (struct shunt_share){ NULL, MIN(left, MIN(peer->packet_max, QUEUED_PART)) };
+	return shunt_stripe_next(peer, peer->usable, peer->usable, left, peer->packet_max, now);
+}
+
+/* `header` is the SEND, which shares the way with the first part. */
+static void push_striped(struct shunt_peer *peer, struct shunt_header header, const char *buf,
+			 size_t len, unsigned int flags)
+{
+	struct shunt_header part = { .type = SHUNT_PACKET_PUSH,
+				     .id = peer->next_sequence,
+				     .tag = header.len };
+	uint64_t now = shunt_now(peer->ctx);
+	struct shunt_share share = next_share(peer, len - part.tag, now);
+
+	shunt_post_on(peer, share.strand, &header, buf, SHUNT_SEND_MORE);
+	for (;;) {
+		part.len = (uint32_t)share.len;
+		if (!share.strand || !peer->open_strand ||
+		    !shunt_post_share(share, part, buf + part.tag, flags, shunt_now(peer->ctx)))
+			shunt_post_on(peer, NULL, &part, buf + part.tag, 0);
+		part.tag += share.len;
+		if (part.tag == len)
+			break;
+		share = next_share(peer, len - part.tag, now);
+	}
+	if (!flags && peer->ctx->held)
+		shunt_flush_rails(peer->ctx);
+}
+
 /* On a network the first packet is all but empty, so that the rest can be read into place. */
 static void push(struct shunt_peer *peer, struct shunt_header header, const char *buf, size_t len,
 		 unsigned int flags)
 {
 	size_t size = shunt_fragment_size(peer, len);
 	size_t lead = peer->link ? MIN(size, len) : len % SHUNT_PUSH_UNIT;
+	uint32_t sequence = peer->next_sequence;
 	size_t offset = 0;
 	bool shuttle;
 
 	header.flags = len <= peer->short_max ? 0 : (uint16_t)howmany(len - lead, SHUNT_PUSH_UNIT);
 	header.len = (uint32_t)(len - (size_t)header.flags * SHUNT_PUSH_UNIT);
+	if (header.flags && peer->striped) {
+		push_striped(peer, header, buf, len, flags);
+		return;
+	}
 	shuttle = header.flags && peer->open_link &&
 		  shunt_link_can_shuttle(peer->open_link, len, 1 + howmany(len - header.len, size));
 	do {
@@ -97,38 +140,37 @@ static void push(struct shunt_peer *peer, struct shunt_header header, const char
 				   last ? flags : SHUNT_SEND_MORE);
 		offset += header.len;
 		header = (struct shunt_header){ .type = SHUNT_PACKET_PUSH,
-						.len = (uint32_t)MIN(size, len - offset) };
+						.len = (uint32_t)MIN(size, len - offset),
+						.id = sequence,
+						.tag = offset };
 	} while (header.len);
 }
 
-/* Says in `extent` how the receiver can reach the data by itself, and returns the flags for it. */
-static uint16_t expose(struct shunt_req *req, struct shunt_extent *extent)
+/* Says in `offer` how the receiver can reach the data by itself, and returns the flags for it. */
+static uint16_t expose(struct shunt_req *req, struct shunt_keyed_extent *offer)
 {
-	struct shunt_peer *peer = req->peer;
-
-	if (peer->link) {
-		extent->address = shunt_heap_offset(&req->ctx->shm->heap, req->buf, req->len);
-		return extent->address ? SHUNT_EXTENT_MAPPED : 0;
+	if (req->peer->link) {
+		offer->extent.address = shunt_heap_offset(&req->ctx->shm->heap, req->buf, req->len);
+		return offer->extent.address ? SHUNT_EXTENT_MAPPED : 0;
 	}
-	req->pin = shunt_pin_acquire(req->ctx, peer->rail, req->buf, req->len,
-				     SHUNT_ACCESS_REMOTE_READ, false);
-	if (!req->pin)
+	if (!shunt_keys_acquire(req, 0, req->len, SHUNT_ACCESS_REMOTE_READ, NULL, false))
 		return 0;
-	extent->address = (uintptr_t)req->buf;
-	extent->key = req->pin->key.remote;
-	extent->rail = (uint32_t)peer->rail->index;
+	offer->extent.address = (uintptr_t)req->buf;
+	offer->keys = shunt_keys_of(&req->pins);
 	return SHUNT_EXTENT_KEYED;
 }
 
 static void offer(struct shunt_req *req, struct shunt_header header, bool waiting)
 {
-	struct shunt_extent extent = { .len = req->len, .request = req->id };
 	struct shunt_stats *stats = &req->ctx->stats;
+	struct shunt_keyed_extent offer;
 
-	header.flags = expose(req, &extent) | (waiting ? SHUNT_EXTENT_WAITING : 0);
+	offer.extent = (struct shunt_extent){ .len = req->len, .request = req->id };
+	header.flags = expose(req, &offer) | (waiting ? SHUNT_EXTENT_WAITING : 0);
+	header.len = shunt_extent_len(header.flags);
 	req->state = SHUNT_REQ_REPLY;
 	req->message.offered = true;
-	shunt_post(req->peer, header, &extent, 0);
+	shunt_post(req->peer, header, &offer, 0);
 	stats->messages_sent++;
 	stats->bytes_sent += req->len;
 	stats->rendezvous++;
@@ -154,7 +196,7 @@ static noinline int send_long(struct shunt_team *team, enum shunt_lane lane, con
 {
 	struct shunt_peer *peer = shunt_team_peer(team, rank);
 	struct shunt_header header =
-		address(team, rank, lane, tag, SHUNT_PACKET_OFFER, sizeof(struct shunt_extent));
+		address(team, rank, lane, tag, SHUNT_PACKET_OFFER, 0);
 	struct shunt_req *req;
 
 	if (!peer)

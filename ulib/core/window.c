@@ -87,7 +87,7 @@ static void destroy(struct shunt_window *window, bool quiet)
 	struct shunt *ctx = window->team->ctx;
 
 	withdraw(ctx, window);
-	shunt_pin_release(ctx, window->pin);
+	shunt_keys_release(ctx, &window->pins);
 	if (window->region)
 		window->region->users--;
 	if (window->notifications && quiet)
@@ -106,22 +106,6 @@ void shunt_windows_close(struct shunt *ctx)
 		if (ctx->windows[i].window)
 			destroy(ctx->windows[i].window, false);
 	free(ctx->windows);
-}
-
-static void pin(struct shunt_window *window, struct shunt_exposure *exposure)
-{
-	struct shunt *ctx = window->team->ctx;
-
-	for (int i = 1; i < ctx->rail_count && !window->pin; i++)
-		window->pin =
-			shunt_pin_acquire(ctx, ctx->rails[i], window->memory, window->len,
-					  SHUNT_ACCESS_LOCAL_WRITE | SHUNT_ACCESS_REMOTE_READ |
-						  SHUNT_ACCESS_REMOTE_WRITE,
-					  true);
-	if (window->pin) {
-		exposure->key = window->pin->key.remote;
-		exposure->rail = (int16_t)window->pin->rail->index;
-	}
 }
 
 static int expose(struct shunt_window *window, struct shunt_exposure *exposure)
@@ -153,10 +137,10 @@ static int expose(struct shunt_window *window, struct shunt_exposure *exposure)
 		.notifications_offset = shunt_heap_offset(heap, notifications, 1),
 		.notifications = window->notification_count,
 		.id = window->id,
-		.rail = -1,
 	};
 	if (team->host_count > 1 && window->len)
-		pin(window, exposure);
+		shunt_keys_acquire_all(team->ctx, &window->pins, window->memory, window->len);
+	exposure->keys = shunt_keys_of(&window->pins);
 	return 0;
 }
 
@@ -241,7 +225,7 @@ static int create(struct shunt_window *window)
 	void *all = NULL;
 	int ret;
 
-	exposure.error = (int16_t)failure;
+	exposure.error = failure;
 	shunt_save_error(cause);
 	ret = shunt_exchange(shunt_whole_team(window->team), &exposure, sizeof(exposure), &all);
 	window->exposures = all;

@@ -16,11 +16,10 @@ struct shunt_exposure {
 	uint64_t notifications_offset;
 	uint32_t notifications;
 	uint32_t id;
-	uint32_t key;
-	/* The rail that `key` is for, or -1. */
-	int16_t rail;
+	struct shunt_keys keys;
 	/* Not 0 if it could not make its part, so that all fail together. */
-	int16_t error;
+	int32_t error;
+	uint32_t reserved;
 };
 
 /* A member's part, as seen from here. */
@@ -42,7 +41,7 @@ struct shunt_window {
 	unsigned int users;
 	unsigned int serving;
 	struct shunt_region *region;
-	struct shunt_pin *pin;
+	struct shunt_pins pins;
 	/* By rank in the team. */
 	struct shunt_exposure *exposures;
 	struct shunt_target *targets;

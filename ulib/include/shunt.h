@@ -314,6 +314,7 @@ enum shunt_topic {
 	SHUNT_SETTINGS, /* name, value, source, meaning */
 	SHUNT_DEVICES, /* device, transport or "module", "used" or "unused", why */
 	SHUNT_STATS, /* name, value, "", meaning */
+	SHUNT_RAIL_STATS, /* name, value, device, meaning */
 };
 
 struct shunt_fact {
@@ -326,7 +327,7 @@ struct shunt_fact {
 /* Calls `visit` for each fact. The strings last for that call, which must not call Shunt. */
 int shunt_inspect(struct shunt *ctx, enum shunt_topic topic,
 		  void (*visit)(const struct shunt_fact *fact, void *arg), void *arg);
-/* One of SHUNT_STATS, by name. */
+/* One of SHUNT_STATS by name, or of SHUNT_RAIL_STATS as "DEVICE.NAME". */
 int shunt_stat(struct shunt *ctx, const char *name, uint64_t *value);
 
 struct shunt_route {
@@ -335,9 +336,9 @@ struct shunt_route {
 	char reason[176];
 };
 
-/* The rail that carries, or would carry, traffic to `peer`. */
+/* The rails that carry, or would carry, traffic to `peer`; commas separate their devices. */
 int shunt_route(struct shunt_team *team, int peer, struct shunt_route *route);
-/* Replaces the network connection to `peer`, if there is one. No traffic is lost. */
+/* Replaces the network connections to `peer`, if there are any. No traffic is lost. */
 int shunt_reconnect(struct shunt_team *team, int peer);
 
 #pragma GCC visibility pop

@@ -28,11 +28,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "wire structures are u
 #define SHUNT_PROOF_LEN 16
 /* The most rails that a transport may add. */
 #define SHUNT_PORTS_MAX 8
-/*
- * Paths that replace each other have epochs that differ by multiples of this. A
- * rail may replace a path by itself: it prepares one with a later epoch while the
- * old one works, and then both ends offer it.
- */
+/* Paths that replace each other have epochs that differ by multiples of this. */
 #define SHUNT_EPOCH_STEP 16U
 
 /* Opens every packet. A rail looks only at `len`, the payload's length. */
@@ -55,8 +51,9 @@ struct shunt_header {
 /* The first member of a rail's own connection. */
 struct shunt_path {
 	struct shunt_rail *rail;
-	/* The core's; a rail leaves it alone. */
+	/* The core's; a rail leaves them alone. */
 	struct shunt_peer *peer;
+	struct shunt_strand *strand;
 	/* The peer's rank in the job. */
 	int rank;
 	/* Chosen by the end that connects, and carried to the other. */
@@ -177,8 +174,6 @@ struct shunt_rail {
 	/* Equal for the ports of one adapter; and whether that is on another NUMA node. */
 	uint8_t adapter;
 	bool far;
-	/* When the long data given to it so far should have left. */
-	uint64_t free_at;
 	struct shunt_rail_stats stats;
 };
 
@@ -248,7 +243,7 @@ struct shunt_host_ops {
 	/* The path can send. Comes before any delivery. */
 	void (*ready)(struct shunt_path *path);
 	/*
-	 * Optional to call, once all earlier packets are delivered: where this
+	 * Optional to call, once the path's earlier packets are delivered: where this
 	 * packet's payload will end up, or NULL. A rail that reads it straight
 	 * to there passes the same address to `deliver`. After NULL it may ask again.
 	 */

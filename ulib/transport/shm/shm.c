@@ -66,7 +66,9 @@ void shunt_link_fail(struct shunt_link *link, const char *why)
 
 static int shm_reaches(struct shunt_rail *rail, const void *address, size_t len)
 {
-	return len == sizeof(struct address) && !memcmp(rail->address, address, sizeof(uint64_t));
+	return len == sizeof(struct address) && !memcmp(rail->address, address, sizeof(uint64_t))
+		       ? SHUNT_REACH_LOCAL
+		       : SHUNT_REACH_NONE;
 }
 
 /*
@@ -112,10 +114,6 @@ static int shm_send(struct shunt_path *path, const struct shunt_header *header, 
 	link->out.full = !shunt_ring_write(&link->out, *header, payload);
 	shunt_link_notify(link);
 	return link->out.full ? -EAGAIN : 0;
-}
-
-static void shm_flush(struct shunt_rail *rail)
-{
 }
 
 bool shunt_link_can_shuttle(struct shunt_link *link, size_t len, size_t packets)
@@ -268,7 +266,6 @@ static const struct shunt_rail_ops shm_ops = {
 	.connect = shm_connect,
 	.close = shm_close,
 	.send = shm_send,
-	.flush = shm_flush,
 	.progress = shm_progress,
 	.tick = shm_tick,
 	.arm = shm_arm,

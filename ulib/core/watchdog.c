@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Notices strands that have gone silent, and peers that are beyond reach. Silence
+ * on every strand proves nothing, since the peer may only be paused; so a strand
+ * is closed when another answers in its place, or on the word of its rail.
+ */
+#include "base/text.h"
+#include "core/peer.h"
+
+/* Between looks: where a strand can be compared with others or is in trouble; and elsewhere. */
+#define BRISK (100 * MILLISECOND)
+#define LEISURELY (500 * MILLISECOND)
+/* How long a strand may be silent while another answers: two of TCP's retransmissions. */
+#define SILENCE_MAX (600 * MILLISECOND)
+/* How long a first attempt to connect holds off the verdict that the peer is dead. */
+#define HOPE_MAX SECOND
+
+void shunt_watchdog_look_by(struct shunt_peer *peer, uint64_t when)
+{
+	peer->look_at = MIN(peer->look_at ?: UINT64_MAX, MAX(when, 1));
+	shunt_tick_by(peer->ctx, peer->look_at);
+}
+
+/* All peers' looks fall together, so that many peers cost no more wake-ups than one. */
+static void look_again(struct shunt_peer *peer, uint64_t now)
+{
+	uint64_t period = peer->striped || !peer->usable ? BRISK : LEISURELY;
+
+	peer->watched = true;
+	shunt_watchdog_look_by(peer, (now / period + 1) * period);
+}
+
+void shunt_watchdog_start(struct shunt_peer *peer)
+{
+	if (peer->rail)
+		look_again(peer, shunt_now(peer->ctx));
+}
+
+static enum shunt_contact contact(const struct shunt_strand *strand)
+{
+	const struct shunt_rail_ops *ops = strand->rail->ops;
+
+	return strand->path && ops->contact ? ops->contact(strand->path) : SHUNT_CONTACT_UNKNOWN;
+}
+
+static bool is_waiting(const struct shunt_strand *strand)
+{
+	return strand->path && (!strand->resumed || strand->probing || strand->sent.first ||
+				!list_empty(&strand->slices));
+}
+
+/* Returns whether it has been silent for a whole look, and still has its path. */
+static bool check_strand(struct shunt_strand *strand, uint64_t now)
+{
+	bool heard = strand->heard;
+
+	strand->heard = false;
+	if (heard || !strand->waiting_since || !is_waiting(strand)) {
+		strand->waiting_since = is_waiting(strand) ? now : 0;
+		strand->suspect = false;
+		return false;
+	}
+	if (contact(strand) == SHUNT_CONTACT_LOST) {
+		shunt_strand_drop(strand, SHUNT_FAULT_CUT, "its host does not answer");
+		return false;
+	}
+	/* A peer that has just woken up gets one more look to answer on all strands. */
+	if (strand->suspect) {
+		shunt_strand_drop(strand, SHUNT_FAULT_CUT, "it went silent while others answered");
+		return false;
+	}
+	strand->suspect = strand->ready && strand->peer->striped &&
+			  strand->peer->answered_at >= strand->waiting_since + SILENCE_MAX;
+	return strand->ready;
+}
+
+/* Returns whether anything is still awaited. */
+static bool inspect(struct shunt_peer *peer, uint64_t now)
+{
+	bool silence = false, again = false;
+
+	for_each_strand(strand, peer)
+		silence |= check_strand(strand, now);
+	for_each_strand(strand, peer) {
+		if (peer->striped && strand->resumed && !strand->probing &&
+		    (silence || strand->echoes < SHUNT_ECHOES))
+			shunt_acknowledge(strand, SHUNT_ACK_PROBE);
+		again |= is_waiting(strand);
+	}
+	if (peer->striped) {
+		again |= shunt_stripe_explore(peer);
+		shunt_steer(peer);
+	}
+	return again;
+}
+
+void shunt_watchdog_look(struct shunt_peer *peer, uint64_t now)
+{
+	bool again = peer->watched;
+
+	peer->look_at = 0;
+	peer->watched = false;
+	/* A look that is only for dialling comes too soon to judge silence. */
+	if (now / BRISK != peer->inspected_at / BRISK) {
+		peer->inspected_at = now;
+		again = inspect(peer, now);
+	}
+	shunt_strands_tend(peer);
+	if (again)
+		look_again(peer, now);
+}
+
+/* Whether a strand may yet show that the peer lives. */
+static bool is_hopeful(const struct shunt_strand *strand, uint64_t now)
+{
+	enum shunt_contact state = contact(strand);
+
+	if (strand->ready)
+		return state != SHUNT_CONTACT_LOST;
+	return state == SHUNT_CONTACT_MADE ||
+	       (strand->path && !strand->fault && now < strand->waiting_since + HOPE_MAX);
+}
+
+static void give_up(struct shunt_peer *peer)
+{
+	char causes[SHUNT_ERROR_MAX] = "";
+	int room = (SHUNT_ERROR_MAX - 96) / (int)peer->strand_count;
+
+	for_each_strand(strand, peer)
+		shunt_append(causes, sizeof(causes), "%s%s %s: %.*s", causes[0] ? "; " : "",
+			     shunt_transport_names[strand->rail->transport], strand->rail->device,
+			     MAX(room - 16, 24), strand->why ?: "out of memory");
+	shunt_peer_fail(peer, -EHOSTUNREACH, "cannot be reached: %s", causes);
+}
+
+void shunt_watchdog_judge(struct shunt_peer *peer, uint64_t now)
+{
+	const struct shunt_strand *witness = NULL;
+	bool all_faulty = true, hopeless = !peer->met;
+
+	if (peer->error)
+		return;
+	for_each_strand(strand, peer) {
+		if (strand->fault == SHUNT_FAULT_DEAD && strand->failed_at > peer->answered_at)
+			witness = strand;
+		all_faulty &= strand->fault != SHUNT_FAULT_NONE;
+		hopeless &= strand->fault == SHUNT_FAULT_UNREACHABLE;
+	}
+	if (!witness && !all_faulty)
+		return;
+	look_again(peer, now);
+	if (all_faulty && !peer->lost_at)
+		peer->lost_at = now;
+	for_each_strand(strand, peer)
+		if (is_hopeful(strand, now))
+			return;
+	if (witness)
+		shunt_peer_died(peer, witness->why ?: "its connection has broken");
+	else if (hopeless || now - peer->lost_at >= peer->ctx->settings.rail_timeout)
+		give_up(peer);
+}
