@@ -9,15 +9,15 @@
 void shunt_model_init(struct shunt_model *model, const struct shunt_team *team)
 {
 	/* Without a network rail the figures serve only shunt_explain(). */
-	double latency = team->latency_ns ?: 1500;
+	double latency = team->network.latency_ns ?: 1500;
 	bool kernel = latency >= KERNEL_LATENCY_NS;
 
 	*model = (struct shunt_model){
 		.network = { .latency = latency,
 			     .overhead = latency / (kernel ? 4 : 10),
 			     .cpu_per_byte = kernel ? 0.1 : 0,
-			     .per_byte = 1000.0 / (team->bytes_per_us ?: 12500),
-			     .ports = 1 },
+			     .per_byte = 1000.0 / (team->network.bytes_per_us ?: 12500),
+			     .ports = (int)MIN(team->network.ports ?: 1, SHUNT_STRANDS_MAX) },
 		.local = { .latency = 100,
 			   .overhead = 30,
 			   .cpu_per_byte = 0.03,

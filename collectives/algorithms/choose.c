@@ -59,8 +59,11 @@ const struct shunt_algorithm shunt_algorithms[] = {
 double shunt_round_cost(const struct shunt_group *group, double fan, double total, double len)
 {
 	const struct shunt_costs *costs = group->costs;
-	double turns = MAX(MAX(fan, total / group->hosts) * group->remote / costs->ports, 1);
-	double busiest = fan * costs->overhead + turns * len * costs->per_byte;
+	double turns = MAX(MAX(fan, total / group->hosts) * group->remote, 1);
+	double wire = len * costs->per_byte;
+	/* A message is striped over the ports, but not into parts that are shorter than this. */
+	double part = MIN(wire, costs->latency / 2);
+	double busiest = fan * costs->overhead + MAX(turns * wire / costs->ports, part);
 	double everybody = 2 * total * group->remote *
 			   (costs->overhead + len * costs->cpu_per_byte) / group->cpus;
 

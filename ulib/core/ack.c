@@ -23,7 +23,8 @@ static bool send_ack(struct shunt_strand *strand, uint16_t kind, unsigned int fl
 
 	for_each_strand(other, strand->peer)
 		if (other != strand && other->closed && !other->resumed)
-			closures[count++] = (struct shunt_closure){ other->closed, other->received, other->fault };
+			closures[count++] = (struct shunt_closure){ other->closed, other->received,
+								    other->fault };
 	header.len = (uint32_t)(count * sizeof(*closures));
 	if (!shunt_transmit(strand, &header, count ? closures : NULL, flags))
 		return false;
@@ -66,7 +67,8 @@ static bool take_closure(struct shunt_peer *peer, struct shunt_closure closure)
 	strand = &peer->strands[closure.epoch % SHUNT_EPOCH_STEP];
 	strand->epoch = MAX(strand->epoch, closure.epoch);
 	if (strand->path && strand->path->epoch <= closure.epoch) {
-		shunt_strand_drop(strand, closure.failed ? SHUNT_FAULT_CUT : SHUNT_FAULT_NONE, "it has failed at the other end");
+		shunt_strand_drop(strand, closure.failed ? SHUNT_FAULT_CUT : SHUNT_FAULT_NONE,
+				  "it has failed at the other end");
 		shunt_watchdog_look_by(peer, 0);
 	}
 	if (!strand->unsettled || closure.epoch < strand->live)
@@ -119,7 +121,8 @@ bool shunt_sequence_accept(struct shunt_strand *strand, const struct shunt_heade
 	strand->received++;
 	strand->rail->stats.bytes_received += header->len;
 	/* Of a stream's data the peer keeps no copy. */
-	strand->unacknowledged += (header->type == SHUNT_PACKET_DATA ? 0 : header->len) + PACKET_COST;
+	strand->unacknowledged +=
+		(header->type == SHUNT_PACKET_DATA ? 0 : header->len) + PACKET_COST;
 	if ((shunt_is_data(header) && header->rank && shunt_meter_arrival(strand, header)) ||
 	    strand->unacknowledged >= ACK_AFTER) {
 		strand->acks_due |= SHUNT_ACK_PLAIN;

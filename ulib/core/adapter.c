@@ -30,7 +30,8 @@ static int node_of(const struct shunt_rail *rail)
 	file = fopen(path, "re");
 	if (!file)
 		return -1;
-	if (!fgets(line, sizeof(line), file) || !shunt_parse_int(shunt_trim(line), 0, INT_MAX, &node))
+	if (!fgets(line, sizeof(line), file) ||
+	    !shunt_parse_int(shunt_trim(line), 0, INT_MAX, &node))
 		node = -1;
 	fclose(file);
 	return node;

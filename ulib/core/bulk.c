@@ -91,7 +91,8 @@ bool shunt_bulk_pump(struct shunt_peer *peer)
 			.tag = req->offset + req->moved,
 		};
 		bool striped = peer->striped && req->len > SHUNT_UNSTRIPED_MAX;
-		size_t len = striped ? send_striped(req, header, left) : send_plain(req, header, left);
+		size_t len =
+			striped ? send_striped(req, header, left) : send_plain(req, header, left);
 
 		if (!len)
 			return false;

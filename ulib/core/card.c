@@ -110,7 +110,9 @@ int shunt_card_publish(struct shunt *ctx)
 		ret = add_entry(card, &len, entry_for(ctx->rails[i]), ctx->rails[i]->address);
 	if (!ret && ctx->host.rank == 0) {
 		randombytes_buf(ctx->key, sizeof(ctx->key));
-		ret = add_entry(card, &len, (struct entry){ .kind = KIND_KEY, .len = sizeof(ctx->key) }, ctx->key);
+		ret = add_entry(card, &len,
+				(struct entry){ .kind = KIND_KEY, .len = sizeof(ctx->key) },
+				ctx->key);
 	}
 	return ret ?: ctx->boot->ops->publish(ctx->boot, card, len) ?: learn_key(ctx);
 }

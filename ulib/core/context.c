@@ -113,7 +113,8 @@ static int open_locally(struct shunt *ctx)
 static bool has_unsent(struct shunt *ctx)
 {
 	list_for_each(peer, &ctx->known_peers, struct shunt_peer, entry)
-		if (!peer->error && (shunt_sequence_pending(peer) || (peer->link && !peer->link->greeted)))
+		if (!peer->error &&
+		    (shunt_sequence_pending(peer) || (peer->link && !peer->link->greeted)))
 			return true;
 	return false;
 }

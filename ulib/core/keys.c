@@ -40,7 +40,8 @@ bool shunt_keys_acquire(struct shunt_req *req, size_t offset, size_t len, unsign
 	/* From home on, so that two ends that can afford only one rail pick the same. */
 	for (unsigned int i = 0; more && i < peer->strand_count; i++) {
 		const struct shunt_strand *strand =
-			&peer->strands[((size_t)(peer->home - peer->strands) + i) % peer->strand_count];
+			&peer->strands[((size_t)(peer->home - peer->strands) + i) %
+				       peer->strand_count];
 		struct shunt_rail *rail = strand->rail;
 
 		if (!(peer->planned & shunt_strand_bit(strand)) ||
@@ -61,7 +62,8 @@ void shunt_keys_acquire_all(struct shunt *ctx, struct shunt_pins *pins, const vo
 		SHUNT_ACCESS_LOCAL_WRITE | SHUNT_ACCESS_REMOTE_READ | SHUNT_ACCESS_REMOTE_WRITE;
 
 	for (int i = 1; i < MIN(ctx->rail_count, SHUNT_KEYED_RAILS); i++) {
-		struct shunt_pin *pin = shunt_pin_acquire(ctx, ctx->rails[i], buf, len, access, true);
+		struct shunt_pin *pin =
+			shunt_pin_acquire(ctx, ctx->rails[i], buf, len, access, true);
 
 		if (pin && !add(ctx, pins, pin, 0))
 			return;

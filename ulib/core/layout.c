@@ -4,6 +4,39 @@
 
 #include "core/rails.h"
 
+/* Some rank of every host has the next rank on another, and start-up connects those two anyway. */
+static struct shunt_network sample_network(struct shunt *ctx)
+{
+	struct shunt_peer *next = shunt_peer_find(ctx, (ctx->host.rank + 1) % ctx->host.size);
+	struct shunt_network network = { 0 };
+	uint64_t rates = 0;
+
+	if (next && !shunt_strands_make(next) && next->strands->rail->index) {
+		for_each_strand_in(strand, next, next->planned) {
+			network.latency_ns = MAX(network.latency_ns, strand->rail->latency_ns);
+			rates += strand->nominal / 1000;
+			network.ports++;
+		}
+	}
+	if (network.ports)
+		network.bytes_per_us = (uint32_t)(rates / network.ports);
+	else if (ctx->rail_count > 1)
+		network = (struct shunt_network){ ctx->rails[1]->latency_ns,
+						  ctx->rails[1]->bytes_per_us, 0 };
+	return network;
+}
+
+static void take_slower(struct shunt_network *network, const struct shunt_network *other)
+{
+	if (!network->ports && (other->ports || other->latency_ns > network->latency_ns)) {
+		*network = *other;
+	} else if (other->ports) {
+		network->latency_ns = MAX(network->latency_ns, other->latency_ns);
+		network->bytes_per_us = MIN(network->bytes_per_us, other->bytes_per_us);
+		network->ports = MIN(network->ports, other->ports);
+	}
+}
+
 int shunt_team_new(struct shunt *ctx, struct shunt_record *record, struct shunt_team **result)
 {
 	struct shunt_team *team;
@@ -28,10 +61,7 @@ int shunt_team_new(struct shunt *ctx, struct shunt_record *record, struct shunt_
 	record->flags = (ctx->crowded ? SHUNT_RECORD_CROWDED : 0) |
 			(shunt_rails_have(ctx, SHUNT_TRANSPORT_SHM) ? SHUNT_RECORD_SHM : 0) |
 			(shunt_rails_have(ctx, SHUNT_TRANSPORT_VERBS) ? SHUNT_RECORD_RDMA : 0);
-	if (ctx->rail_count > 1) {
-		record->latency_ns = ctx->rails[1]->latency_ns;
-		record->bytes_per_us = ctx->rails[1]->bytes_per_us;
-	}
+	record->network = ctx->world ? ctx->world->network : sample_network(ctx);
 	*result = team;
 	return 0;
 }
@@ -117,10 +147,7 @@ int shunt_team_build(struct shunt_team *team, struct shunt_record *records, int 
 		team->members[rank] = record->member;
 		team->crowded |= !!(record->flags & SHUNT_RECORD_CROWDED);
 		team->apart |= record->place.machine != records->place.machine;
-		if (record->latency_ns > team->latency_ns) {
-			team->latency_ns = record->latency_ns;
-			team->bytes_per_us = record->bytes_per_us;
-		}
+		take_slower(&team->network, &record->network);
 	}
 	team->size = count;
 	shunt_team_sweep(team);

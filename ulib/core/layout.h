@@ -17,8 +17,7 @@ struct shunt_record {
 	struct shunt_place place;
 	/* For the world: a digest of the settings that all must share. */
 	uint64_t agreed;
-	uint32_t latency_ns;
-	uint32_t bytes_per_us;
+	struct shunt_network network;
 	uint32_t flags;
 	/* For a split. */
 	int32_t color;

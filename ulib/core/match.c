@@ -139,7 +139,8 @@ struct shunt_req *shunt_match_request(struct shunt *ctx, struct shunt_envelope e
 
 static size_t data_size(const struct shunt_extent *extent, unsigned int flags)
 {
-	return flags & SHUNT_EXTENT_PUSHED ? extent->len : shunt_extent_len(flags) - sizeof(*extent);
+	return flags & SHUNT_EXTENT_PUSHED ? extent->len
+					   : shunt_extent_len(flags) - sizeof(*extent);
 }
 
 struct shunt_message *shunt_match_keep(struct shunt_peer *peer, struct shunt_envelope envelope,

@@ -23,7 +23,8 @@ struct shunt_message {
 	struct list arrival;
 	struct shunt_peer *peer;
 	struct shunt_envelope envelope;
-	/* SHUNT_EXTENT_ flags. `data` holds the bytes that have arrived if PUSHED, else any keys. */
+	/* SHUNT_EXTENT_ flags. `data` holds the bytes that have arrived if PUSHED, else any keys.
+	 */
 	unsigned int flags;
 	uint32_t arrived;
 	struct shunt_extent extent;
@@ -53,7 +54,8 @@ void shunt_match_post(struct shunt_req *req);
 void shunt_match_unpost(struct shunt_req *req);
 /* The oldest receive that matches, or NULL. */
 struct shunt_req *shunt_match_request(struct shunt *ctx, struct shunt_envelope envelope);
-/* Keeps a message, with room for pushed data or keys. NULL without memory, or if its team is freed. */
+/* Keeps a message, with room for pushed data or keys. NULL without memory, or if its team is freed.
+ */
 struct shunt_message *shunt_match_keep(struct shunt_peer *peer, struct shunt_envelope envelope,
 				       const struct shunt_extent *extent, unsigned int flags);
 /* The oldest kept message that matches, or NULL; the rank may be SHUNT_ANY_PEER. */

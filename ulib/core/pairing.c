@@ -133,7 +133,8 @@ static uint64_t demerit(const struct search *search, const struct shunt_pair *pa
 
 		far += port->far;
 		for (unsigned int i = first; i < placed; i++)
-			repeats += end_of(search, &search->pairs[i], side)->adapter == port->adapter;
+			repeats +=
+				end_of(search, &search->pairs[i], side)->adapter == port->adapter;
 	}
 	return (uint64_t)pair->tier << 48 | (uint64_t)!pair->direct << 44 | repeats << 36 |
 	       far << 32 | (UINT32_MAX - rate_of(search, pair));
@@ -203,7 +204,8 @@ unsigned int shunt_pair_rails(struct shunt_pairing *pairing,
 	match(&search, SHUNT_TRANSPORT_SHM, tier);
 	if (search.count)
 		return search.count;
-	for (int transport = SHUNT_TRANSPORT_SHM + 1; transport < SHUNT_TRANSPORT_COUNT; transport++) {
+	for (int transport = SHUNT_TRANSPORT_SHM + 1; transport < SHUNT_TRANSPORT_COUNT;
+	     transport++) {
 		unsigned int first = search.count;
 
 		match(&search, transport, tier);

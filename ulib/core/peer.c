@@ -86,7 +86,8 @@ void shunt_peer_misbehaved(struct shunt_peer *peer, const struct shunt_header *h
 
 void shunt_peer_starved(struct shunt_peer *peer)
 {
-	shunt_peer_fail(peer, -ENOMEM, "is cut off: no memory is left for what it sends or is sent");
+	shunt_peer_fail(peer, -ENOMEM,
+			"is cut off: no memory is left for what it sends or is sent");
 }
 
 struct shunt_peer *shunt_peer_open(struct shunt *ctx, int rank)

@@ -44,7 +44,8 @@ struct shunt_peer {
 	struct shunt_strand *express;
 	/* When the express strand's `flight` passes this, it is picked again. */
 	size_t steer_at;
-	/* The usable ones and those that should soon join them; and their rails, if all have RDMA. */
+	/* The usable ones and those that should soon join them; and their rails, if all have RDMA.
+	 */
 	unsigned int planned;
 	unsigned int keyed_rails;
 	/* The express strand when all are idle and alike; the peer picks the same. */
@@ -64,7 +65,8 @@ struct shunt_peer {
 	uint64_t lag_at;
 	/* The latest time at which it is known to have lived. */
 	uint64_t answered_at;
-	/* Each 0, or: the watchdog's next look; when the last rail failed; when to believe a death. */
+	/* Each 0, or: the watchdog's next look; when the last rail failed; when to believe a death.
+	 */
 	uint64_t look_at;
 	uint64_t lost_at;
 	uint64_t doomed_at;
@@ -111,7 +113,7 @@ static inline unsigned int shunt_strand_bit(const struct shunt_strand *strand)
 /* NOLINTBEGIN(bugprone-macro-parentheses): this declares `strand`. */
 #define for_each_strand_in(strand, peer, set) \
 	for_each_strand(strand, peer)         \
-		if ((set) & shunt_strand_bit(strand))
+		if ((set)&shunt_strand_bit(strand))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A strand has taken a packet or a slice. */
@@ -182,9 +184,9 @@ static always_inline bool shunt_transmit(struct shunt_strand *strand, struct shu
 }
 
 /* Numbers a packet and sends it on a usable strand, or queues it if that is NULL or full. */
-static always_inline void shunt_post_on(struct shunt_peer *peer, struct shunt_strand *strand,
-					struct shunt_header *header, const void *payload,
-					unsigned int flags)
+static always_inline void shunt_post_via(struct shunt_peer *peer, struct shunt_strand *strand,
+					 struct shunt_header *header, const void *payload,
+					 unsigned int flags)
 {
 	header->sequence = peer->next_sequence++;
 	/* The copy is made afterwards, while the packet is on its way. */
@@ -198,7 +200,7 @@ static always_inline void shunt_post_on(struct shunt_peer *peer, struct shunt_st
 static always_inline void shunt_post_sequenced(struct shunt_peer *peer, struct shunt_header *header,
 					       const void *payload, unsigned int flags)
 {
-	shunt_post_on(peer, peer->open_strand, header, payload, flags);
+	shunt_post_via(peer, peer->open_strand, header, payload, flags);
 }
 
 /* Writes a packet straight into a local peer's ring, if there is one with room. */

@@ -45,7 +45,8 @@ void shunt_on_want(struct shunt_peer *peer, const struct shunt_header *header, c
 		return;
 	if (!shunt_keys_cover(req, header->tag, extent->len)) {
 		extent->len = piece_size(peer->ctx, extent->len);
-		shunt_keys_acquire(req, header->tag, extent->len, SHUNT_ACCESS_REMOTE_READ, NULL, true);
+		shunt_keys_acquire(req, header->tag, extent->len, SHUNT_ACCESS_REMOTE_READ, NULL,
+				   true);
 	}
 	if (req->pins.rails) {
 		answer.flags = SHUNT_EXTENT_KEYED;

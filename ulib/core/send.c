@@ -97,12 +97,12 @@ static void push_striped(struct shunt_peer *peer, struct shunt_header header, co
 	uint64_t now = shunt_now(peer->ctx);
 	struct shunt_share share = next_share(peer, len - part.tag, now);
 
-	shunt_post_on(peer, share.strand, &header, buf, SHUNT_SEND_MORE);
+	shunt_post_via(peer, share.strand, &header, buf, SHUNT_SEND_MORE);
 	for (;;) {
 		part.len = (uint32_t)share.len;
 		if (!share.strand || !peer->open_strand ||
 		    !shunt_post_share(share, part, buf + part.tag, flags, shunt_now(peer->ctx)))
-			shunt_post_on(peer, NULL, &part, buf + part.tag, 0);
+			shunt_post_via(peer, NULL, &part, buf + part.tag, 0);
 		part.tag += share.len;
 		if (part.tag == len)
 			break;
@@ -195,8 +195,7 @@ static noinline int send_long(struct shunt_team *team, enum shunt_lane lane, con
 			      struct shunt_req **result)
 {
 	struct shunt_peer *peer = shunt_team_peer(team, rank);
-	struct shunt_header header =
-		address(team, rank, lane, tag, SHUNT_PACKET_OFFER, 0);
+	struct shunt_header header = address(team, rank, lane, tag, SHUNT_PACKET_OFFER, 0);
 	struct shunt_req *req;
 
 	if (!peer)

@@ -109,8 +109,7 @@ static always_inline void entrust(struct shunt_strand *strand, struct shunt_pack
 }
 
 void shunt_sequence_keep(struct shunt_peer *peer, struct shunt_strand *strand,
-			 const struct shunt_header *header, const void *payload,
-			 unsigned int flags)
+			 const struct shunt_header *header, const void *payload, unsigned int flags)
 {
 	struct shunt_packet *packet =
 		unlikely(peer->error)
@@ -164,10 +163,12 @@ unsigned int shunt_burst_flag(struct shunt_peer *peer)
 	return ctx->held || shunt_now(ctx) - peer->burst_time < BURST_GAP ? SHUNT_SEND_MORE : 0;
 }
 
-/* Sends a queued packet where it should arrive first. Returns that strand, or NULL if it is full. */
+/* Sends a queued packet where it should arrive first. Returns that strand, or NULL if it is full.
+ */
 static struct shunt_strand *send_queued(struct shunt_peer *peer, struct shunt_packet *packet)
 {
-	unsigned int flags = SHUNT_SEND_STABLE | (packet->next && !peer->link ? SHUNT_SEND_MORE : 0);
+	unsigned int flags =
+		SHUNT_SEND_STABLE | (packet->next && !peer->link ? SHUNT_SEND_MORE : 0);
 	struct shunt_header *header = &packet->header;
 	struct shunt_strand *strand = peer->express;
 	uint64_t now;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* Chooses the strands that carry a peer's traffic, and the one that delivers a short packet first. */
+/* Chooses the strands that carry a peer's traffic, and the one that delivers a short packet first.
+ */
 #include "core/message.h"
 
 /* Short packets that have left a busy strand stay on the next for this many bytes. */
@@ -25,8 +26,9 @@ static struct shunt_strand *find_home(struct shunt_peer *peer)
 	unsigned int count = 0;
 
 	for_each_strand_in(strand, peer, peer->planned)
-		if (!count || (strand->far == alike[0]->far && strand->nominal == alike[0]->nominal &&
-			       strand->rail->transport == alike[0]->rail->transport))
+		if (!count ||
+		    (strand->far == alike[0]->far && strand->nominal == alike[0]->nominal &&
+		     strand->rail->transport == alike[0]->rail->transport))
 			alike[count++] = strand;
 	return count ? alike[(unsigned int)(peer->ctx->host.rank + peer->rank - 1) % count] : NULL;
 }
@@ -95,9 +97,8 @@ static uint64_t backlog(const struct shunt_strand *strand)
 
 void shunt_steer(struct shunt_peer *peer)
 {
-	struct shunt_strand *best = peer->home && peer->usable & shunt_strand_bit(peer->home)
-					    ? peer->home
-					    : NULL;
+	struct shunt_strand *best =
+		peer->home && peer->usable & shunt_strand_bit(peer->home) ? peer->home : NULL;
 
 	for_each_strand_in(strand, peer, peer->usable)
 		if (!best || is_clearly_quicker(strand, best))

@@ -66,7 +66,8 @@ static void add_strand(struct shunt_peer *peer, const struct shunt_pairing *pair
 	strand->address_len = theirs->len;
 	peer->packet_max = MIN(peer->packet_max ?: SIZE_MAX, strand->rail->packet_max);
 	if (is_barred(strand))
-		blame(strand, SHUNT_FAULT_UNREACHABLE, "the setting strict forbids falling back to it");
+		blame(strand, SHUNT_FAULT_UNREACHABLE,
+		      "the setting strict forbids falling back to it");
 	else if (strand->rail->down)
 		blame(strand, SHUNT_FAULT_CUT, link_down);
 }

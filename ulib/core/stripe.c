@@ -70,7 +70,8 @@ static double level(struct shunt_peer *peer, unsigned int *strands, size_t left,
 			}
 		}
 		if (!weakest || powerof2(*strands) ||
-		    least >= MAX(SHARE_MIN, (speeds - speed(weakest)) * weakest->rail->latency_ns / 4))
+		    least >= MAX(SHARE_MIN,
+				 (speeds - speed(weakest)) * weakest->rail->latency_ns / 4))
 			return finish;
 		*strands &= ~shunt_strand_bit(weakest);
 	}

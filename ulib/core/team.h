@@ -33,6 +33,14 @@ struct shunt_team_hooks {
 	void (*release)(struct shunt_team *team, bool quiet);
 };
 
+/* The job's slowest way between hosts: the costs of one rail, and how many there are. */
+struct shunt_network {
+	uint32_t latency_ns;
+	uint32_t bytes_per_us;
+	/* 0 if no two ranks need a network; the costs are then a guess, or 0. */
+	uint32_t ports;
+};
+
 struct shunt_team {
 	struct shunt *ctx;
 	int rank;
@@ -61,9 +69,7 @@ struct shunt_team {
 	bool crowded;
 	/* Whether its hosts are really several machines, and not containers on one. */
 	bool apart;
-	/* The costs of the members' slowest network rail; 0 if they have none. */
-	uint32_t latency_ns;
-	uint32_t bytes_per_us;
+	struct shunt_network network;
 
 	/* The members on this host, this rank among them, in the team's order. */
 	struct shunt_neighbour *neighbours;

@@ -29,7 +29,8 @@ enum shunt_packet_type {
 	SHUNT_PACKET_WRITTEN,
 	/* sender's request, -, offset; struct shunt_extent of the next piece to be read */
 	SHUNT_PACKET_WANT,
-	/* receiver's request, -, -; struct shunt_extent of that piece or its start, and keys if KEYED */
+	/* receiver's request, -, -; struct shunt_extent of that piece or its start, and keys if
+	 * KEYED */
 	SHUNT_PACKET_PIECE,
 	/* request, -, value */
 	SHUNT_PACKET_REPLY,
