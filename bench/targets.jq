@@ -52,6 +52,7 @@ def rails: def worst($part; $name; $need; fields): target($part; $name; {of: "ce
     worst($part; "a lone message against bare sockets"; 0.95; {where: $lone, against: "floor"})),
   worst("unequal"; "a lone message against Open MPI by default"; 1.85; {where: $lone, against: "^openmpi$"}),
   worst("alltoall2"; "16 KiB against the best peer"; 3; {where: $named}),
+  worst("alltoall2"; "16 KiB against the best peer by default"; 3; {where: $named, against: "^openmpi(-ucx)?$"}),
   worst("alltoall2"; "against the link bound"; 0.9; {against: "link"}),
   (("alltoall4", "alltoall8") as $part |
     worst($part; "16 KiB, either against the best peer"; 2.19; {either: true, where: $named}),
