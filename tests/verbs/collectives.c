@@ -26,7 +26,7 @@ static const struct trial {
 	{ "k-nomial tree", SHUNT_SCATTER, DIRECT, 3, 1 },
 	{ "k-nomial tree", SHUNT_SCATTER, 2, 4, 2 },
 	{ "direct exchange", SHUNT_ALLTOALL, DIRECT, 12, 4 },
-	{ "Bruck", SHUNT_ALLTOALL, 2, 16, 100 },
+	{ "Bruck", SHUNT_ALLTOALL, 2, 16, 64 },
 	{ "Bruck", SHUNT_ALLGATHER, DIRECT, 12, 4 },
 	{ "Bruck", SHUNT_ALLGATHER, 2, 12, 4 },
 	{ "k-nomial tree", SHUNT_BCAST, 2, 12, 0 },

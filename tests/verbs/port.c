@@ -298,7 +298,8 @@ static void roce_ports_are_ranked_by_subnet(void **state)
 	assert_int_equal(reach_of(own, 16, "::ffff:10.0.2.2", 16), SHUNT_REACH_DIRECT);
 	assert_int_equal(reach_of(own, 16, "::ffff:10.0.2.2", 24), near);
 	assert_true(SHUNT_REACH_DIRECT > near && near > far && far > link && link > 0);
-	assert_in_range(reach_of(own, 0, "::ffff:10.0.1.2", 0), near + 1, SHUNT_REACH_DIRECT - 1);
+	assert_int_equal(reach_of(own, 0, "::ffff:10.0.1.2", 0), SHUNT_REACH_DIRECT);
+	assert_int_equal(reach_of(own, 0, "::ffff:10.0.2.2", 0), near);
 }
 
 static void one_address_is_a_shared_port_or_twins(void **state)

@@ -13,6 +13,9 @@
 #include "verbs.h"
 
 #define DISCARD_PORT 9
+/* Assumed of an interface in another network namespace: /24 and /64. */
+#define USUAL_IPV4_PREFIX (IP_BITS - 8)
+#define USUAL_IPV6_PREFIX 64
 /* The states in which the kernel uses an entry without asking first. */
 #define NUD_USABLE (NUD_PERMANENT | NUD_NOARP | NUD_REACHABLE | NUD_PROBE | NUD_STALE | NUD_DELAY)
 
@@ -30,7 +33,8 @@ void shunt_verbs_find_interface(struct verbs_port *port, unsigned int index)
 {
 	struct ifaddrs *entries;
 
-	port->address.prefix = sizeof(port->address.gid) * NBBY;
+	port->address.prefix =
+		class_of(&port->address) == GID_IPV4 ? USUAL_IPV4_PREFIX : USUAL_IPV6_PREFIX;
 	if (port->address.gid_type != IBV_GID_TYPE_ROCE_V2 || getifaddrs(&entries))
 		return;
 	for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
@@ -45,6 +49,7 @@ void shunt_verbs_find_interface(struct verbs_port *port, unsigned int index)
 		    if_nametoindex(entry->ifa_name) != index)
 			continue;
 		mask = shunt_ip_of(entry->ifa_netmask);
+		port->address.prefix = IP_BITS;
 		for (size_t i = family == AF_INET ? 3 : 0; i < ARRAY_SIZE(mask.s6_addr32); i++)
 			port->address.prefix -= __builtin_popcount(~mask.s6_addr32[i]);
 		port->interface = (int)index;

@@ -62,7 +62,7 @@ struct verbs_address {
 	/* How many reads a queue pair serves at once. */
 	uint8_t reads;
 	uint8_t needs;
-	/* On RoCE v2: how many of the GID's bits name its subnet; all, if that is not known. */
+	/* On RoCE v2: how many of the GID's bits name its subnet. */
 	uint8_t prefix;
 	/* From the adapter's GUID. It tells a port that ranks share from two with one address. */
 	uint8_t node[3];
