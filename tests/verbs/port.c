@@ -162,9 +162,9 @@ size_t shunt_verbs_rails_affordable(void)
 	return affordable;
 }
 
-uint32_t shunt_verbs_pool_size(size_t rails)
+uint32_t shunt_verbs_pool_size(size_t rails, size_t at_once)
 {
-	return 1000 / rails;
+	return 100 * rails + at_once;
 }
 
 int shunt_verbs_add_rail(struct shunt_host *host, const struct verbs_port *port, bool first)
@@ -318,7 +318,7 @@ static void every_active_port_is_a_rail_in_order_of_name(void **state)
 	list[3].name = "ib9";
 	assert_int_equal(survey(list, 4, NULL), 0);
 	assert_string_equal(used(), "bare:1 ib9:1 ib10:1 roce:1");
-	assert_int_equal(added[3].port.pool_size, shunt_verbs_pool_size(4));
+	assert_int_equal(added[3].port.pool_size, shunt_verbs_pool_size(4, 4));
 	assert_non_null(strstr(side.notes, "ib9:1 used: InfiniBand, 200 Gbit/s, MTU 4096"));
 	assert_non_null(strstr(side.notes, "roce:1 used: RoCE v2, 100 Gbit/s"));
 	list[1].down = true;

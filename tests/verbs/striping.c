@@ -204,8 +204,11 @@ static void mixed(struct job *job)
 
 	CHECK_AT_MOST(TOTAL / 50, mixture.counted);
 	CHECK_AT_MOST(mixture.counted, mixture.received);
-	CHECK_AT_MOST(TOTAL / 50, mixture.verbs.direct);
-	CHECK_AT_MOST(mixture.verbs.direct, mixture.verbs.sent[0] + mixture.verbs.sent[1]);
+	/* Packets count at both ends of a verbs rail. */
+	for (int rail = 0; rail < RAILS; rail++) {
+		CHECK_AT_MOST(TOTAL / 50, mixture.verbs.counted[rail] / 2);
+		CHECK_AT_MOST(mixture.verbs.counted[rail] / 2, mixture.verbs.sent[rail]);
+	}
 	CHECK_EQUAL(mixture.verbs.direct + mixture.verbs.copied, TOTAL);
 }
 

@@ -12,8 +12,11 @@
 #define LEISURELY (500 * MILLISECOND)
 /* How long a strand may be silent while another answers: two of TCP's retransmissions. */
 #define SILENCE_MAX (600 * MILLISECOND)
-/* How long a first attempt to connect holds off the verdict that the peer is dead. */
-#define HOPE_MAX SECOND
+/*
+ * How long a first attempt to connect holds off the verdict that the peer is dead.
+ * It comes on top of a NIC's retries, and a death must be known within 2 s.
+ */
+#define HOPE_MAX (300 * MILLISECOND)
 
 void shunt_watchdog_look_by(struct shunt_peer *peer, uint64_t when)
 {

@@ -20,9 +20,12 @@ size_t shunt_verbs_rails_affordable(void)
 	return MIN(MAX(budget() / RAIL_MEMORY_MIN, 1), SHUNT_PORTS_MAX);
 }
 
-uint32_t shunt_verbs_pool_size(size_t rails)
+/* Rails that share the traffic also share the buffers, so a rank is no larger for having several.
+ */
+uint32_t shunt_verbs_pool_size(size_t rails, size_t at_once)
 {
-	return MIN(MAX(budget() / rails / BUFFER_SIZE, BUFFERS_MIN), BUFFERS_MAX);
+	return MAX(MIN(budget() / BUFFER_SIZE / rails, BUFFERS_MAX / MIN(rails, at_once)),
+		   BUFFERS_MIN);
 }
 
 static int open_shared_queue(struct verbs_rail *rail, uint32_t first, uint32_t count)

@@ -270,7 +270,7 @@ static int add_rails(struct survey *survey)
 	for (size_t i = 0; i < survey->count; i++) {
 		struct verbs_port *port = &survey->ports[i];
 
-		port->pool_size = shunt_verbs_pool_size(survey->count);
+		port->pool_size = shunt_verbs_pool_size(survey->count, host->settings->max_rails);
 		err = shunt_verbs_add_rail(host, port, first);
 		if (!err)
 			note_choice(host, port);

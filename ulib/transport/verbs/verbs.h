@@ -306,7 +306,8 @@ int shunt_verbs_fail_call(const struct verbs_rail *rail, const char *action);
 
 /* pool.c */
 size_t shunt_verbs_rails_affordable(void);
-uint32_t shunt_verbs_pool_size(size_t rails);
+/* For each of so many rails, of which a peer uses `at_once`. */
+uint32_t shunt_verbs_pool_size(size_t rails, size_t at_once);
 /* Does nothing if the rail has its pool. */
 int shunt_verbs_open_pool(struct verbs_rail *rail);
 void shunt_verbs_close_pool(struct verbs_rail *rail);
