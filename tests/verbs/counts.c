@@ -11,6 +11,7 @@
 #include "tests/conformance/harness.h"
 
 #define MESSAGES 1000
+#define PROBE_EVERY (25 * MILLISECOND)
 
 static void report(struct job *job, const char *what, uint64_t count, uint64_t out_of)
 {
@@ -18,10 +19,10 @@ static void report(struct job *job, const char *what, uint64_t count, uint64_t o
 		printf("count %s: %.3f\n", what, (double)count / (double)out_of);
 }
 
-/* The allowance is for credits, and for probes of a path that a slow machine leaves quiet. */
+/* The allowances are for credits, and for the probes of quiet paths, which come with time. */
 TEST(short_message_is_one_work_request, 2)
 {
-	uint64_t requests, word = 0;
+	uint64_t requests, start = test_now(), word = 0;
 
 	test_sync(job);
 	requests = test_stat(job, "work_requests");
@@ -34,7 +35,7 @@ TEST(short_message_is_one_work_request, 2)
 	}
 	requests = test_stat(job, "work_requests") - requests;
 	CHECK(requests >= MESSAGES);
-	CHECK_AT_MOST(requests, MESSAGES + MESSAGES / 50);
+	CHECK_AT_MOST(requests, MESSAGES + MESSAGES / 100 + (test_now() - start) / PROBE_EVERY);
 	report(job, "work requests per 8 B message", requests, MESSAGES);
 }
 
