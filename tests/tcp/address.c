@@ -78,7 +78,6 @@ static void damaged_addresses(void **state)
 		if (!shunt_ip_card_unpack(&card, address, len))
 			continue;
 		accepted++;
-		assert_true(card.number < SHUNT_PORTS_MAX);
 		assert_int_equal(shunt_ip_card_pack(&card, again), len);
 		assert_memory_equal(address, again, len);
 		assert_int_equal(shunt_ip_reach(&card, &sound), shunt_ip_reach(&sound, &card));

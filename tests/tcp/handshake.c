@@ -80,7 +80,7 @@ static void expect_usurper(const void *words, size_t len, const char *why)
 static void ranks_connect(void **state)
 {
 	assert_string_equal(a->rail->device, "lo");
-	assert_int_equal(a->rail->address_len, 17);
+	assert_int_equal(a->rail->address_len, 16);
 	assert_holds(a->notes, "lo used: 127.0.0.1");
 	pair_connect(7);
 	pair_exchange();

@@ -1,9 +1,15 @@
 // SPDX-License-Identifier: MIT
 /* Several tcp rails on one engine, and rails that fail; under `tests/net/hosts --rails 4`. */
 #include <linux/sockios.h>
+#include <net/ethernet.h>
+#include <netinet/ip_icmp.h>
 #include <sys/ioctl.h>
 
 #include "wiring.h"
+
+/* Frames for host 1 go to a hardware address that nobody has, and no ARP fails. */
+#define BLACK_HOLE "ip -n host0 neighbour replace 10.0.2.2 lladdr 02:00:00:00:00:01 dev eth1"
+#define NO_BLACK_HOLE "ip -n host0 neighbour delete 10.0.2.2 dev eth1"
 
 static void act(const char *host, const char *action)
 {
@@ -188,7 +194,7 @@ static void closed_path_sends_no_more(void **state)
 /* Rank 0's clock runs ahead of the kernel's, whose own repeats would take far longer. */
 static void unanswered_call_is_made_anew(void **state)
 {
-	shell("ip -n host0 neighbour replace 10.0.2.2 lladdr 02:00:00:00:00:01 dev eth1");
+	shell(BLACK_HOLE);
 	side_connect(a, b, 1);
 	pair_pass(SECOND, b);
 	assert_int_equal(contact(a), SHUNT_CONTACT_UNKNOWN);
@@ -199,7 +205,7 @@ static void unanswered_call_is_made_anew(void **state)
 
 	side_connect(a, b, 2);
 	pair_pass(4 * SECOND, b);
-	shell("ip -n host0 neighbour delete 10.0.2.2 dev eth1");
+	shell(NO_BLACK_HOLE);
 	pair_pass(SECOND, b);
 	pair_await(2);
 }
@@ -215,26 +221,56 @@ static void paused_listener_is_in_contact(void **state)
 		assert_false(would_wake(a, 50));
 }
 
-/* Elsewhere it might be another host's, such as a container's behind a bridge. */
-static void refusal_counts_where_the_peer_was(void **state)
+static void refusal_is_death(void **state)
 {
-	struct shunt_rail unproved = *b->rails[1];
-	const struct side *gone;
+	struct shunt_rail card = *b->rail;
 
-	side_connect(b, a, 1);
-	pair_await(1);
-	gone = kill_b();
-	side_connect(a, gone, 2);
+	pair_connect(1);
+	pair_kill(b);
+	pair_expect(SHUNT_BREAK_RETRY, "", NULL);
+	side_connect(a, &(struct side){ .host.rank = 1, .rail = &card }, 2);
 	pair_expect(SHUNT_BREAK_DEAD, "10.0.2.2: Connection refused", NULL);
-	side_choose(a, "eth0");
-	side_connect(a, &(struct side){ .host.rank = 1, .rail = &unproved }, 3);
-	pair_expect(SHUNT_BREAK_UNREACHABLE, "10.0.1.2: Connection refused", NULL);
 }
 
-static void peer_dies_before_it_is_met(void **state)
+/* Plays a firewall on host 1, which answers rank 0's call with "port unreachable". */
+static void reject_call(int sniffer)
 {
-	side_connect(a, kill_b(), 1);
-	pair_expect(SHUNT_BREAK_DEAD, "10.0.2.2: Connection refused", NULL);
+	struct {
+		struct icmphdr header;
+		struct iphdr quoted;
+		struct tcphdr call;
+	} message = { .header = { .type = ICMP_DEST_UNREACH, .code = ICMP_PORT_UNREACH } };
+	struct sockaddr_in caller = { .sin_family = AF_INET };
+	uint16_t words[sizeof(message) / 2];
+	uint32_t sum = 0;
+	int fd;
+
+	while (message.quoted.protocol != IPPROTO_TCP || !message.call.syn)
+		assert_true(recv(sniffer, (char *)&message + sizeof(message.header),
+				 sizeof(message) - sizeof(message.header), 0) > 0);
+	memcpy(words, &message, sizeof(words));
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		sum += words[i];
+	message.header.checksum = ~(sum % 0xffff);
+	caller.sin_addr.s_addr = message.quoted.saddr;
+	side_enter(b);
+	fd = socket(AF_INET, SOCK_RAW, IPPROTO_ICMP);
+	assert_true(sendto(fd, &message, sizeof(message), 0, (void *)&caller, sizeof(caller)) > 0);
+	close(fd);
+}
+
+static void firewall_is_no_death(void **state)
+{
+	int sniffer;
+
+	shell(BLACK_HOLE);
+	side_enter(b);
+	sniffer = socket(AF_PACKET, SOCK_DGRAM, htons(ETH_P_IP));
+	side_connect(a, b, 1);
+	reject_call(sniffer);
+	close(sniffer);
+	pair_expect(SHUNT_BREAK_UNREACHABLE, "a firewall", b);
+	shell(NO_BLACK_HOLE);
 }
 
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -250,8 +286,8 @@ int main(void)
 		CASE(closed_path_sends_no_more),
 		CASE(unanswered_call_is_made_anew),
 		CASE(paused_listener_is_in_contact),
-		CASE(refusal_counts_where_the_peer_was),
-		CASE(peer_dies_before_it_is_met),
+		CASE(refusal_is_death),
+		CASE(firewall_is_no_death),
 	};
 
 	return !hold_switches() || cmocka_run_group_tests(tests, NULL, NULL);

@@ -96,15 +96,3 @@ void assert_devices_carry(void)
 	assert_true(bytes_sent(a) - before_a >= 256 * KIB);
 	assert_true(bytes_sent(b) - before_b >= 256 * KIB);
 }
-
-const struct side *kill_b(void)
-{
-	static struct shunt_rail card;
-	static const struct side gone = { .host.rank = 1, .rail = &card };
-
-	card = *b->rail;
-	pair_kill(b);
-	if (a->path)
-		pair_expect(SHUNT_BREAK_RETRY, "", NULL);
-	return &gone;
-}

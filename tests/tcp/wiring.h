@@ -17,7 +17,5 @@ int reach(void);
 void connect_between(uint32_t epoch, const char *ip_a, const char *ip_b);
 /* Checks that each rank's packets leave through its chosen rail's device. */
 void assert_devices_carry(void);
-/* Kills rank 1, and returns something that rank 0 can still call. */
-const struct side *kill_b(void);
 
 #endif

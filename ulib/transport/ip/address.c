@@ -12,10 +12,9 @@
 struct card_head {
 	uint64_t host;
 	uint16_t port;
-	uint8_t number : 7;
-	uint8_t may_refuse : 1;
 	/* Bit N is set if address N is an IPv6 one. */
-	uint8_t ipv6;
+	uint8_t ipv6 : 7;
+	uint8_t may_refuse : 1;
 } __attribute__((packed));
 
 static const struct in6_addr mapped = { .s6_addr = { [10] = 0xff, [11] = 0xff } };
@@ -96,7 +95,6 @@ size_t shunt_ip_card_pack(const struct ip_card *card, uint8_t address[SHUNT_ADDR
 {
 	struct card_head head = { .host = card->host,
 				  .port = card->port,
-				  .number = card->number,
 				  .may_refuse = card->may_refuse };
 	size_t len = sizeof(head);
 
@@ -123,7 +121,6 @@ bool shunt_ip_card_unpack(struct ip_card *card, const void *address, size_t len)
 	memcpy(&head, address, sizeof(head));
 	*card = (struct ip_card){ .host = head.host,
 				  .port = head.port,
-				  .number = head.number,
 				  .may_refuse = head.may_refuse };
 	for (size_t at = sizeof(head); at < len; head.ipv6 >>= 1) {
 		struct in6_addr ip = head.ipv6 & 1 ? in6addr_any : mapped;
@@ -138,7 +135,7 @@ bool shunt_ip_card_unpack(struct ip_card *card, const void *address, size_t len)
 		shunt_ip_card_add(card, &ip, bytes[at]);
 		at += size;
 	}
-	return !head.ipv6 && head.number < SHUNT_PORTS_MAX;
+	return !head.ipv6;
 }
 
 static unsigned int shared_bits(const struct in6_addr *one, const struct in6_addr *other)

@@ -229,7 +229,6 @@ static void choose(struct ip_devices *devices, struct candidate *candidates, siz
 		struct ip_device *device = &devices->list[i];
 
 		*device = candidates[i].device;
-		device->card.number = (uint8_t)i;
 		check_subnets(devices, device);
 		note_used(host, device, candidates[i].loopback);
 	}

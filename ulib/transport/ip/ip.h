@@ -13,7 +13,7 @@
 #include "transport/rail.h"
 
 /* What a rail's address may take: six IPv4 addresses, three and an IPv6 one, or two IPv6 ones. */
-#define IP_CARD_LEN_MAX 46
+#define IP_CARD_LEN_MAX 45
 #define IP_CARD_IPS_MAX 6
 #define IP_BITS 128
 #define IP_SHARED_SUBNET \
@@ -23,8 +23,6 @@
 struct ip_card {
 	uint64_t host;
 	uint16_t port;
-	/* The rail's place among its host's. */
-	uint8_t number;
 	/* A call may come in through another device, and is then refused though the rank lives. */
 	bool may_refuse;
 	size_t count;

@@ -4,19 +4,8 @@
  * routing table would choose another: Linux answers ARP for any of its addresses on every
  * device, so a bound socket may miss what a peer sends.
  */
-#include <linux/rtnetlink.h>
-#include <string.h>
-
 #include "transport/ip/ip.h"
-
-struct route_message {
-	struct nlmsghdr header;
-	union {
-		struct rtmsg route;
-		int error;
-	};
-	char attributes[1024];
-};
+#include "transport/ip/query.h"
 
 /* What a question about a route gives besides the target. */
 enum premise {
@@ -42,81 +31,57 @@ static const void *bytes_of(const struct in6_addr *ip)
 	return ip->s6_addr + sizeof(*ip) - len_of(ip);
 }
 
-static void add_attribute(struct route_message *message, uint16_t type, const void *data,
-			  size_t len)
+static bool has_attribute(struct ip_query *answer, uint16_t type, const void *data, size_t len)
 {
-	struct rtattr *attribute = (void *)((char *)message + message->header.nlmsg_len);
+	const void *found = ip_query_find(answer, type, len);
 
-	*attribute = (struct rtattr){ .rta_len = RTA_LENGTH(len), .rta_type = type };
-	memcpy(RTA_DATA(attribute), data, len);
-	message->header.nlmsg_len += RTA_SPACE(len);
+	return found && !memcmp(found, data, len);
 }
 
-static bool has_attribute(struct route_message *message, uint16_t type, const void *data,
-			  size_t len)
-{
-	int left = (int)RTM_PAYLOAD(&message->header);
-
-	for (struct rtattr *attribute = (void *)message->attributes; RTA_OK(attribute, left);
-	     attribute = RTA_NEXT(attribute, left))
-		if (attribute->rta_type == type && RTA_PAYLOAD(attribute) == len)
-			return !memcmp(RTA_DATA(attribute), data, len);
-	return false;
-}
-
-/* As `ip route get`. The kernel has answered when the send returns. */
+/* As `ip route get`. */
 static int look_up(int fd, const struct ip_device *device, const struct ip_route *route,
-		   enum premise premise, struct route_message *message)
+		   enum premise premise, struct ip_query *query)
 {
 	size_t len = len_of(&route->target);
+	int error;
 
-	*message = (struct route_message){
-		.header = { .nlmsg_len = NLMSG_LENGTH(sizeof(struct rtmsg)),
-			    .nlmsg_type = RTM_GETROUTE,
-			    .nlmsg_flags = NLM_F_REQUEST },
-		.route = { .rtm_family = len == sizeof(struct in_addr) ? AF_INET : AF_INET6,
-			   .rtm_dst_len = len * NBBY },
-	};
-	add_attribute(message, RTA_DST, bytes_of(&route->target), len);
+	*query = ip_query_start(RTM_GETROUTE);
+	query->route.rtm_family = len == sizeof(struct in_addr) ? AF_INET : AF_INET6;
+	query->route.rtm_dst_len = len * NBBY;
+	ip_query_add(query, RTA_DST, bytes_of(&route->target), len);
 	if (premise == FROM_SOURCE) {
-		message->route.rtm_src_len = len * NBBY;
-		add_attribute(message, RTA_SRC, bytes_of(&route->source), len);
+		query->route.rtm_src_len = len * NBBY;
+		ip_query_add(query, RTA_SRC, bytes_of(&route->source), len);
 	} else if (premise == THROUGH_DEVICE) {
 		/* Without a matching entry, IPv4 would assume that the target is on the link. */
-		message->route.rtm_flags = RTM_F_FIB_MATCH;
-		add_attribute(message, RTA_OIF, &device->index, sizeof(device->index));
+		query->route.rtm_flags = RTM_F_FIB_MATCH;
+		ip_query_add(query, RTA_OIF, &device->index, sizeof(device->index));
 	}
-	if (send(fd, message, message->header.nlmsg_len, 0) < 0 ||
-	    recv(fd, message, sizeof(*message), 0) < 0)
-		return -errno;
-	if (message->header.nlmsg_len > sizeof(*message))
-		return -EMSGSIZE;
-	if (message->header.nlmsg_type == NLMSG_ERROR)
-		return message->error;
+	error = ip_query_ask(fd, query);
 	/* Such as one of this host's own addresses. */
-	return message->route.rtm_type == RTN_UNICAST ? 0 : -EADDRNOTAVAIL;
+	return !error && query->route.rtm_type != RTN_UNICAST ? -EADDRNOTAVAIL : error;
 }
 
 int shunt_ip_way(const struct ip_devices *devices, const struct ip_device *device,
 		 const struct ip_route *route)
 {
-	struct route_message message;
+	struct ip_query query;
 	int error;
 
 	if (IN6_ARE_ADDR_EQUAL(&route->source, &route->target))
 		return IP_WAY_ROUTED;
-	error = look_up(devices->routes, device, route, FROM_SOURCE, &message);
+	error = look_up(devices->routes, device, route, FROM_SOURCE, &query);
 	/* Some sandboxes answer no such question. */
 	if (error == -EOPNOTSUPP ||
-	    (!error && has_attribute(&message, RTA_OIF, &device->index, sizeof(device->index))))
+	    (!error && has_attribute(&query, RTA_OIF, &device->index, sizeof(device->index))))
 		return IP_WAY_ROUTED;
 	if (error == -EADDRNOTAVAIL)
 		return error;
-	if (!look_up(devices->routes, device, route, THROUGH_DEVICE, &message))
+	if (!look_up(devices->routes, device, route, THROUGH_DEVICE, &query))
 		return IP_WAY_BOUND;
 	/* A host may keep the address that its routes prefer on a device with no wire. */
-	if (!error && !look_up(devices->routes, device, route, TARGET_ALONE, &message) &&
-	    has_attribute(&message, RTA_PREFSRC, bytes_of(&route->source), len_of(&route->source)))
+	if (!error && !look_up(devices->routes, device, route, TARGET_ALONE, &query) &&
+	    has_attribute(&query, RTA_PREFSRC, bytes_of(&route->source), len_of(&route->source)))
 		return IP_WAY_ROUTED;
 	return error ?: -EXDEV;
 }

@@ -40,11 +40,6 @@ struct tcp_dial {
 	int error;
 };
 
-static const struct ip_device *device_of(const struct tcp_dial *dial)
-{
-	return tcp_rail_of(dial->link->path.rail)->device;
-}
-
 void shunt_tcp_end_dial(struct tcp_link *link)
 {
 	shunt_tcp_hang_up(link->engine, &link->dial->greeter.watch);
@@ -90,22 +85,12 @@ static const char *explain(const struct tcp_dial *dial)
 	}
 }
 
-/*
- * That the peer does not listen shows its death only if the address leads to its host: where it
- * has proved itself, or if it has nowhere yet, on our own subnet.
- */
+/* Whether the peer is not listening there. The core knows if the address ever led to it. */
 static bool shows_death(const struct tcp_dial *dial)
 {
-	unsigned int proved = dial->link->engine->proved[dial->link->path.rank];
-	int reach = shunt_ip_reach(&device_of(dial)->card, &dial->card);
-
-	if (dial->error != ECONNREFUSED && dial->error != EPROTO && dial->error != EPROTONOSUPPORT)
-		return false;
-	if (reach == SHUNT_REACH_LOCAL)
-		return true;
-	if (dial->card.may_refuse)
-		return false;
-	return proved ? proved & 1U << dial->card.number : reach == SHUNT_REACH_DIRECT;
+	if (dial->error == ECONNREFUSED)
+		return !dial->card.may_refuse;
+	return dial->error == EPROTO || dial->error == EPROTONOSUPPORT;
 }
 
 static void report(struct tcp_dial *dial)
@@ -178,12 +163,9 @@ static void await_challenge(struct tcp_dial *dial)
 	if (error == EAGAIN)
 		return;
 	error = error ?: read_answer(&dial->greeter);
-	if (error) {
+	if (error)
 		end_call(dial, error);
-		return;
-	}
-	dial->link->engine->proved[dial->link->path.rank] |= 1U << dial->card.number;
-	if (shunt_tcp_say(&dial->greeter, TCP_CONFIRM))
+	else if (shunt_tcp_say(&dial->greeter, TCP_CONFIRM))
 		give_up(dial, SHUNT_BREAK_RETRY, "the peer hung up");
 }
 
@@ -225,7 +207,7 @@ static void call_ready(struct shunt_watch *watch, uint32_t events)
 static int start_call(struct tcp_dial *dial)
 {
 	static const int on = 1;
-	const struct ip_device *device = device_of(dial);
+	const struct ip_device *device = tcp_rail_of(dial->link->path.rail)->device;
 	struct tcp_engine *tcp = dial->link->engine;
 	int way = shunt_ip_route(&tcp->devices, device, &dial->card, &dial->route);
 	int fd = way < 0 ? way : shunt_tcp_socket(tcp, &dial->route.target);
@@ -239,8 +221,7 @@ static int start_call(struct tcp_dial *dial)
 		.engine = tcp,
 		.said = { .caller = tcp->host->rank,
 			  .listener = dial->link->path.rank,
-			  .epoch = dial->link->path.epoch,
-			  .caller_rail = device->card.number },
+			  .epoch = dial->link->path.epoch },
 	};
 	if (way == IP_WAY_BOUND && shunt_ip_bind(fd, device))
 		return -EXDEV;
@@ -335,6 +316,8 @@ int shunt_tcp_connect(struct shunt_rail *rail, int rank, uint32_t epoch, const v
 		free(dial);
 		return shunt_fail_memory();
 	}
+	/* A call inside a host always arrives through the right device. */
+	card.may_refuse &= card.host != tcp->host->id;
 	*dial = (struct tcp_dial){ .greeter.watch.fd = -1, .link = link, .card = card };
 	link->dial = dial;
 	list_append(&tcp->dials, &dial->entry);

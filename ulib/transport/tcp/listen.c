@@ -81,14 +81,13 @@ static int challenge(struct visitor *visitor)
 	struct tcp_greeter *greeter = &visitor->greeter;
 	const struct tcp_greeting *hello = &greeter->heard;
 
-	if (hello->kind != TCP_HELLO || hello->caller_rail >= SHUNT_PORTS_MAX)
+	if (hello->kind != TCP_HELLO || hello->reserved)
 		return -EPROTO;
 	if (!steer(visitor))
 		return shunt_tcp_say(greeter, TCP_ASTRAY) ?: -EXDEV;
 	greeter->said.caller = hello->caller;
 	greeter->said.listener = greeter->engine->host->rank;
 	greeter->said.epoch = hello->epoch;
-	greeter->said.caller_rail = hello->caller_rail;
 	memcpy(greeter->said.caller_nonce, hello->caller_nonce, TCP_NONCE_LEN);
 	start_clock(visitor);
 	return shunt_tcp_say(greeter, TCP_CHALLENGE);
@@ -104,10 +103,8 @@ static void welcome(struct visitor *visitor)
 	if (shunt_tcp_proves(&greeter, TCP_CONFIRM) && greeter.said.caller < (uint32_t)host->size)
 		link = shunt_tcp_new_link(visitor->rail, (int)greeter.said.caller,
 					  greeter.said.epoch);
-	if (link) {
-		greeter.engine->proved[link->path.rank] |= 1U << greeter.said.caller_rail;
+	if (link)
 		shunt_tcp_adopt(link, &visitor->greeter, &visitor->route);
-	}
 	/* Before the upcall, in which a connect might evict it. */
 	dismiss(visitor);
 	if (!link)

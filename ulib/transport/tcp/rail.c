@@ -46,7 +46,6 @@ static void free_engine(struct tcp_engine *tcp)
 	shunt_ip_close(&tcp->devices);
 	tcp->host->ops->close_fd(tcp->reserve);
 	free(tcp->spare);
-	free(tcp->proved);
 	free(tcp);
 }
 
@@ -68,17 +67,7 @@ static const struct shunt_rail_ops first_ops = {
 	.tick = tick, .arm = shunt_tcp_arm,
 };
 
-static void flush_nothing(struct shunt_rail *rail)
-{
-}
-
-static int poll_nothing(struct shunt_rail *rail)
-{
-	return 0;
-}
-
-static const struct shunt_rail_ops other_ops = { PATH_OPS, .flush = flush_nothing,
-						 .progress = poll_nothing };
+static const struct shunt_rail_ops other_ops = { PATH_OPS };
 
 static int start_engine(struct tcp_engine *tcp, struct shunt_host *host)
 {
@@ -103,8 +92,7 @@ static int start_engine(struct tcp_engine *tcp, struct shunt_host *host)
 			.engine = tcp,
 			.device = &tcp->devices.list[i],
 		};
-	tcp->proved = calloc(host->size, sizeof(*tcp->proved));
-	return tcp->proved ? shunt_tcp_listen(tcp) : shunt_fail_memory();
+	return shunt_tcp_listen(tcp);
 }
 
 static int open_tcp(struct shunt_host *host)

@@ -36,8 +36,7 @@ struct tcp_greeting {
 	uint32_t caller;
 	uint32_t listener;
 	uint32_t epoch;
-	/* The `number` of the caller's card. */
-	uint32_t caller_rail;
+	uint32_t reserved;
 	uint8_t caller_nonce[TCP_NONCE_LEN];
 	uint8_t listener_nonce[TCP_NONCE_LEN];
 	/* Of all that precedes it. */
@@ -136,8 +135,6 @@ struct tcp_engine {
 	bool warned;
 	/* A descriptor kept in hand, with which to tell a caller that there is no other. */
 	int reserve;
-	/* For each rank, a bit for each of its rails on which it has proved itself. */
-	uint8_t *proved;
 
 	struct ip_devices devices;
 	struct tcp_rail rails[SHUNT_PORTS_MAX];
