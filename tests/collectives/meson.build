@@ -39,11 +39,13 @@ foreach run : [
     env: {'SHUNT_TRANSPORTS': run[0]}, suite: run[4], timeout: 180, is_parallel: false)
 endforeach
 
-# The verbs plug-in is found beside the shared library.
+# The verbs plug-in is found beside the shared library. The counts are for one rail: on
+# several, each transfer is cut into parts.
 collectives_rdma = executable('collectives-rdma', collectives_common, 'traffic.c',
   '../../collectives/kinds.c', include_directories: internal_include,
   dependencies: [shunt_dep, threads, math])
 test('collectives shm,verbs', vm_run,
-  args: ['--timeout', '300', 'SHUNT_TRANSPORTS=shm,verbs', net_hosts.full_path(), '--hosts', '3', shunt_command, 'run', '-n', '6',
+  args: ['--timeout', '300', 'SHUNT_TRANSPORTS=shm,verbs', 'SHUNT_MAX_RAILS=1',
+    net_hosts.full_path(), '--hosts', '3', shunt_command, 'run', '-n', '6',
     net_enter.full_path(), collectives_rdma, '--timeout', '250', 'traffic_between_hosts'],
   suite: 'vm', timeout: 400, is_parallel: false)

@@ -25,6 +25,6 @@ foreach name, host : mpi_hosts
   foreach part : ['c', 'crowded', 'fortran', 'ways', 'refusals'] + (name == 'mpich' ? ['huge'] : [])
     test('@0@ @1@'.format(name, part), net_private, args: [run, part], suite: 'host', kwargs: common)
   endforeach
-  test(name + ' verbs', vm_run, args: ['--rxe', '1', '--timeout', '170', run, 'verbs'],
+  test(name + ' verbs', vm_run, args: ['--timeout', '170', run, 'verbs'],
     suite: 'vm', kwargs: common)
 endforeach
