@@ -59,6 +59,19 @@ static void a_link_is_reported_down_and_up_and_used_again(void **state)
 	assert_int_equal(b->link_changes, 0);
 }
 
+static void a_link_that_is_down_at_the_start_is_used_later(void **state)
+{
+	ip("link set port0 down");
+	STEP_UNTIL(a->rail->down, a, NULL);
+	side_close(a);
+	assert_int_equal(side_open(a, 0, NULL, "rails = rxe0,rxe2"), 0);
+	assert_true(side_choose(a, "rxe0:1")->down);
+	ip("link set port0 up");
+	STEP_UNTIL(!a->rail->down, a, NULL);
+	join(1);
+	exchange();
+}
+
 static void a_paused_peer_is_in_contact_until_the_link_is_cut(void **state)
 {
 	join(1);
@@ -194,6 +207,7 @@ int main(void)
 		CASE(a_write_held_up_by_a_cut_does_not_land_after_a_close),
 		CASE(a_late_pool_settles_for_what_is_left),
 		CASE(a_failed_rail_gives_its_reason_and_goes_down),
+		CASE(a_link_that_is_down_at_the_start_is_used_later),
 		CASE(a_link_is_reported_down_and_up_and_used_again),
 	};
 

@@ -329,6 +329,20 @@ static void every_active_port_is_a_rail_in_order_of_name(void **state)
 	assert_int_equal(rail_count, 0);
 }
 
+static void a_roce_port_that_is_down_is_kept_beside_a_live_one(void **state)
+{
+	struct fake list[] = { roce, bare, sparse };
+
+	list[0].down = list[1].down = true;
+	assert_int_equal(survey(list, 3, NULL), 0);
+	assert_string_equal(used(), "roce:1 sparse:1");
+	assert_non_null(strstr(side.notes, "not active yet"));
+	assert_int_equal(survey(list, 2, NULL), 0);
+	assert_int_equal(rail_count, 0);
+	assert_non_null(strstr(side.notes, "roce:1 unused: the port is not active"));
+	assert_int_equal(survey(list, 2, "gid_index = 9"), 0);
+}
+
 static void the_best_are_kept_of_too_many(void **state)
 {
 	static const char *const names[] = { "a", "b", "c", "d", "e", "f", "g", "h", "i", "j" };
@@ -390,6 +404,7 @@ int main(void)
 		cmocka_unit_test(roce_ports_are_ranked_by_subnet),
 		cmocka_unit_test(one_address_is_a_shared_port_or_twins),
 		cmocka_unit_test(every_active_port_is_a_rail_in_order_of_name),
+		cmocka_unit_test(a_roce_port_that_is_down_is_kept_beside_a_live_one),
 		cmocka_unit_test(the_best_are_kept_of_too_many),
 		cmocka_unit_test(a_port_that_cannot_be_set_up_spoils_no_other),
 		cmocka_unit_test(a_gid_is_found_again_when_it_moves),

@@ -337,15 +337,11 @@ void shunt_verbs_hear(struct verbs_rail *rail, const struct verbs_message *messa
 
 static void interrogate(struct verbs_path *path)
 {
-	struct verbs_rail *rail = rail_of(path);
-	struct ibv_port_attr attr;
-
 	if (path->tries < ASK_TRIES && !repeat(path, ASK, ASK_INTERVAL))
 		return;
 	path->orphaned = true;
 	/* Silence says nothing about the peer while this end is cut off. */
-	if (ibv_query_port(rail->context, rail->port.number, &attr) ||
-	    attr.state != IBV_PORT_ACTIVE)
+	if (!shunt_verbs_is_active(rail_of(path)))
 		shunt_verbs_fail(path, SHUNT_BREAK_UNREACHABLE, "the local port is down");
 	else
 		shunt_verbs_fail(path, SHUNT_BREAK_DEAD, "its queue pair no longer answers");

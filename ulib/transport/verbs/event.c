@@ -4,6 +4,14 @@
 
 #include "verbs.h"
 
+bool shunt_verbs_is_active(const struct verbs_rail *rail)
+{
+	struct ibv_port_attr attr;
+
+	return !ibv_query_port(rail->context, rail->port.number, &attr) &&
+	       attr.state == IBV_PORT_ACTIVE;
+}
+
 void shunt_verbs_report_link(struct verbs_rail *rail)
 {
 	bool down = rail->failed || rail->inactive || rail->lacks_gid;

@@ -127,6 +127,18 @@ static void lacks(struct survey *survey, const struct verbs_port *port, const ch
 	survey->misconfigured = true;
 }
 
+static void note_inactive(struct shunt_host *host, const struct verbs_port *port)
+{
+	host->ops->note_device(host, port->name, false, "the port is not active");
+}
+
+/* An IP address shows that it is meant for use, and will still hold. A LID would not. */
+static bool may_return(struct survey *survey, struct ibv_context *context, struct verbs_port *port)
+{
+	return choose_gid(context, port, survey->host->settings->gid_index) &&
+	       (class_of(&port->address) == GID_IPV4 || class_of(&port->address) == GID_IPV6);
+}
+
 /* Completes the port's description, or notes why it is of no use. */
 static bool examine(struct survey *survey, struct ibv_context *context, struct verbs_port *port)
 {
@@ -134,10 +146,12 @@ static bool examine(struct survey *survey, struct ibv_context *context, struct v
 	const struct shunt_settings *settings = host->settings;
 	struct ibv_port_attr attr;
 
-	if (ibv_query_port(context, port->number, &attr) || attr.state != IBV_PORT_ACTIVE) {
-		host->ops->note_device(host, port->name, false, "the port is not active");
+	if (ibv_query_port(context, port->number, &attr) ||
+	    (attr.state != IBV_PORT_ACTIVE && !may_return(survey, context, port))) {
+		note_inactive(host, port);
 		return false;
 	}
+	port->active = attr.state == IBV_PORT_ACTIVE;
 	errno = 0;
 	if (!choose_gid(context, port, settings->gid_index)) {
 		lacks(survey, port, "GID", "gid_index", settings->gid_index);
@@ -164,8 +178,8 @@ static uint64_t merit(const struct verbs_port *port)
 {
 	enum gid_class class = class_of(&port->address);
 
-	return (uint64_t)(class >= GID_IPV6) << 48 | (uint64_t)port->bytes_per_us << 16 |
-	       class << 8 | (UINT8_MAX - port->number);
+	return (uint64_t)port->active << 49 | (uint64_t)(class >= GID_IPV6) << 48 |
+	       (uint64_t)port->bytes_per_us << 16 | class << 8 | (UINT8_MAX - port->number);
 }
 
 static int by_name(const void *left, const void *right)
@@ -250,10 +264,10 @@ static void note_choice(struct shunt_host *host, const struct verbs_port *port)
 
 	inet_ntop(AF_INET6, port->address.gid, gid, sizeof(gid));
 	host->ops->note_device(host, port->name, true,
-			       "%s, %u Gbit/s, MTU %u, GID %u (%s), partition %#x%s",
+			       "%s, %u Gbit/s, MTU %u, GID %u (%s), partition %#x%s%s",
 			       fabrics[MIN(port->address.gid_type, IBV_GID_TYPE_ROCE_V2)],
 			       port->bytes_per_us / 125, 128U << port->address.mtu, port->gid_index,
-			       gid, port->address.pkey,
+			       gid, port->address.pkey, port->active ? "" : "; not active yet",
 			       ibv_is_fork_initialized() == IBV_FORK_DISABLED
 				       ? "; on this kernel, fork() needs RDMAV_FORK_SAFE=1"
 				       : "");
@@ -266,6 +280,9 @@ static int add_rails(struct survey *survey)
 	bool first = true;
 	int err = 0;
 
+	/* With no port that works, peers should turn to another transport at once. */
+	while (survey->count && !survey->ports[0].active)
+		note_inactive(host, &survey->ports[--survey->count]);
 	qsort(survey->ports, survey->count, sizeof(*survey->ports), by_name);
 	for (size_t i = 0; i < survey->count; i++) {
 		struct verbs_port *port = &survey->ports[i];

@@ -163,6 +163,8 @@ int shunt_verbs_add_rail(struct shunt_host *host, const struct verbs_port *port,
 		destroy(&rail->base);
 		return err;
 	}
+	/* Only changes from the opening of this context on come as events. */
+	rail->base.down = rail->reported_down = rail->inactive = !shunt_verbs_is_active(rail);
 	memcpy(rail->base.address, &rail->port.address, sizeof(rail->port.address));
 	return host->ops->add_rail(host, &rail->base);
 }

@@ -119,6 +119,8 @@ struct verbs_port {
 	uint16_t pkey_index;
 	uint8_t gid_index;
 	uint8_t number;
+	/* When it was surveyed. */
+	bool active;
 };
 
 /* Registered memory of the rail's own. */
@@ -351,6 +353,8 @@ void shunt_verbs_drain(struct verbs_rail *rail);
 void shunt_verbs_arm(struct shunt_rail *base);
 
 /* event.c */
+/* Asks the kernel about the port. */
+bool shunt_verbs_is_active(const struct verbs_rail *rail);
 /* Tells the core if the link is no longer as it last heard. */
 void shunt_verbs_report_link(struct verbs_rail *rail);
 void shunt_verbs_on_completion(struct shunt_watch *watch, uint32_t events);
