@@ -66,15 +66,21 @@ static void own_address_is_not_called(void **state)
 	pair_expect(SHUNT_BREAK_UNREACHABLE, "172.17.0.1: this host has that address too", b);
 }
 
-static void no_device_no_rail(void **state)
+static void down_at_the_start(void **state)
 {
-	shell("ip -n host1 link set extra down");
+	shell("ip -n host1 link set extra down; ip -n host0 link add empty group 7 up type bridge;"
+	      "ip -n host0 link add unplugged group 7 master empty type veth peer name stub;"
+	      "ip -n host0 address add 10.3.0.1/24 dev empty;"
+	      "until ip -n host0 link show empty | grep -q NO-CARRIER; do sleep 0.1; done");
 	address_extra("10.0.2.1/24", "10.0.2.2/24");
-	pair_open_hosts("rails = extra", "rails = extra");
-	assert_null(a->rail);
+	pair_open_hosts("rails = extra,empty", "rails = extra");
 	assert_null(b->rail);
-	assert_holds(a->notes, "extra unused: no carrier");
 	assert_holds(b->notes, "extra unused: down");
+	assert_holds(a->notes, "extra used: 10.0.2.1, once it has a carrier");
+	assert_holds(a->notes, "empty unused: no carrier");
+	assert_true(a->rail->down);
+	shell("ip -n host1 link set extra up");
+	STEP_UNTIL(!a->rail->down, a, NULL);
 }
 
 static void named_device_alone_is_used(void **state)
@@ -231,7 +237,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		CASE(each_device_is_a_rail),
 		CASE(own_address_is_not_called),
-		CASE(no_device_no_rail),
+		CASE(down_at_the_start),
 		CASE(named_device_alone_is_used),
 		CASE(no_route_through_another_device),
 		CASE(routed_subnets),

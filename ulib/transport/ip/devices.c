@@ -32,20 +32,35 @@ struct candidate {
 	uint64_t merit;
 };
 
+static bool ask_ethtool(const char *device, void *command)
+{
+	struct ifreq request = { .ifr_data = command };
+	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	bool answered;
+
+	if (fd < 0)
+		return false;
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", device);
+	answered = !ioctl(fd, SIOCETHTOOL, &request);
+	close(fd);
+	return answered;
+}
+
 static uint32_t speed_of(const char *device)
 {
 	struct ethtool_cmd command = { .cmd = ETHTOOL_GSET };
-	struct ifreq request = { .ifr_data = (char *)&command };
-	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	bool said;
 
-	if (fd < 0)
-		return 0;
-	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", device);
-	said = !ioctl(fd, SIOCETHTOOL, &request) &&
-	       ethtool_cmd_speed(&command) != (uint32_t)SPEED_UNKNOWN;
-	close(fd);
-	return said ? ethtool_cmd_speed(&command) : 0;
+	return ask_ethtool(device, &command) &&
+			       ethtool_cmd_speed(&command) != (uint32_t)SPEED_UNKNOWN
+		       ? ethtool_cmd_speed(&command)
+		       : 0;
+}
+
+static bool is_bridge(const char *device)
+{
+	struct ethtool_drvinfo command = { .cmd = ETHTOOL_GDRVINFO };
+
+	return ask_ethtool(device, &command) && !strcmp(command.driver, "bridge");
 }
 
 /* 0 if there is none. */
@@ -92,16 +107,16 @@ static bool find_hardware(const struct ip_device *device, char directory[SYSFS_M
 }
 
 /*
- * Hardware comes first, since containers' bridges claim 10 Gbit/s. The loopback comes last,
- * since any other address serves inside a host as well.
+ * Hardware comes first, since containers' bridges claim 10 Gbit/s. The loopback comes after
+ * all that work, since any other address serves inside a host as well.
  */
 static uint64_t merit_of(const struct candidate *candidate)
 {
 	char directory[SYSFS_MAX];
 
-	if (candidate->loopback)
-		return 0;
-	return ((uint64_t)find_hardware(&candidate->device, directory) << 32) +
+	if (!candidate->device.up || candidate->loopback)
+		return candidate->loopback;
+	return ((uint64_t)find_hardware(&candidate->device, directory) << 32) + 1 +
 	       (candidate->device.megabits ?: USUAL_MEGABITS);
 }
 
@@ -157,10 +172,11 @@ static const char *consider(struct shunt_host *host, struct candidate *candidate
 		return "left out by the settings 'rails' and 'exclude'";
 	if (!(entry->ifa_flags & IFF_UP))
 		return "down";
-	if (!(entry->ifa_flags & IFF_LOWER_UP))
+	/* A cable may come back. A bridge without a carrier, as docker0 often is, has no ports. */
+	if (!(entry->ifa_flags & IFF_LOWER_UP) && is_bridge(entry->ifa_name))
 		return "no carrier";
 	*device = (struct ip_device){ .index = (int)if_nametoindex(entry->ifa_name),
-				      .up = true,
+				      .up = entry->ifa_flags & IFF_LOWER_UP,
 				      .card.host = host->id };
 	snprintf(device->name, sizeof(device->name), "%s", entry->ifa_name);
 	/* Each family gets one address before either gets a second. */
@@ -211,6 +227,8 @@ static void note_used(struct shunt_host *host, const struct ip_device *device, b
 			     shunt_ip_text(&device->card.ips[i], text));
 	if (loopback)
 		shunt_append(why, sizeof(why), ", for ranks on this host");
+	else if (!device->up)
+		shunt_append(why, sizeof(why), ", once it has a carrier");
 	else if (device->megabits)
 		shunt_append(why, sizeof(why), ", %u Mbit/s", device->megabits);
 	if (device->card.may_refuse)
@@ -278,6 +296,7 @@ int shunt_ip_open(struct ip_devices *devices, struct shunt_host *host)
 void shunt_ip_describe(struct ip_device *device, struct shunt_rail *rail)
 {
 	device->rail = rail;
+	rail->down = !device->up;
 	snprintf(rail->device, sizeof(rail->device), "%s", device->name);
 	find_hardware(device, rail->sysfs);
 	rail->address_len = shunt_ip_card_pack(&device->card, rail->address);

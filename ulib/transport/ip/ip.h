@@ -94,7 +94,7 @@ int shunt_ip_reach(const struct ip_card *ours, const struct ip_card *theirs);
 int shunt_ip_open(struct ip_devices *devices, struct shunt_host *host);
 /* Also after shunt_ip_open() has failed. */
 void shunt_ip_close(struct ip_devices *devices);
-/* Makes `rail` the device's, and fills in its device, sysfs, address and bytes_per_us. */
+/* Makes `rail` the device's, and fills in its device, sysfs, address, rate and `down`. */
 void shunt_ip_describe(struct ip_device *device, struct shunt_rail *rail);
 
 /* routes.c. Failures are negative errnos without a text: -EXDEV if only other devices lead there.
