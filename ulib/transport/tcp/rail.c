@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The tcp transport: a rail for each usable device, all on one engine. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "transport/tcp/tcp.h"
@@ -73,6 +74,7 @@ static int start_engine(struct tcp_engine *tcp, struct shunt_host *host)
 {
 	int error;
 
+	memset(tcp, 0, offsetof(struct tcp_engine, arrivals));
 	tcp->host = host;
 	tcp->reserve = -1;
 	list_init(&tcp->held);
@@ -97,7 +99,7 @@ static int start_engine(struct tcp_engine *tcp, struct shunt_host *host)
 
 static int open_tcp(struct shunt_host *host)
 {
-	struct tcp_engine *tcp = calloc(1, sizeof(*tcp));
+	struct tcp_engine *tcp = aligned_alloc(CACHE_LINE, sizeof(*tcp));
 	int error;
 
 	if (!tcp)

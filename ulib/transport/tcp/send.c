@@ -11,7 +11,7 @@
 /* A link has a buffer only while it has bytes to write. */
 #define BUFFER_LEN (128 * KIB)
 /* The longest payloads that are cheaper to copy than to gather, and than to write alone. */
-#define COPY_MAX (2 * KIB)
+#define COPY_MAX (8 * KIB)
 #define COALESCE_MAX (32 * KIB)
 
 static void release_buffer(struct tcp_engine *tcp, struct tcp_output *output)
@@ -25,7 +25,7 @@ static void release_buffer(struct tcp_engine *tcp, struct tcp_output *output)
 
 static bool take_buffer(struct tcp_engine *tcp, struct tcp_output *output)
 {
-	output->buf = tcp->spare ?: malloc(BUFFER_LEN);
+	output->buf = tcp->spare ?: aligned_alloc(CACHE_LINE, BUFFER_LEN);
 	output->room = output->buf ? BUFFER_LEN : 0;
 	tcp->spare = NULL;
 	return output->buf;

@@ -143,7 +143,8 @@ struct tcp_engine {
 	size_t listener_count;
 	uint16_t port;
 
-	char arrivals[TCP_READ_AHEAD];
+	/* Copies are slower between different places in a cache line. */
+	_Alignas(CACHE_LINE) char arrivals[TCP_READ_AHEAD];
 };
 
 static inline struct tcp_rail *tcp_rail_of(struct shunt_rail *rail)
