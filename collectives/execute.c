@@ -78,13 +78,17 @@ static int start_transfer(struct shunt_runner *runner, const struct shunt_call *
 {
 	struct shunt_execution *run = &runner->execution;
 	struct shunt_flight *flight = &run->window[run->started++ % SHUNT_WINDOW];
+	/* A port that one call leaves with less to do gets more from the next. */
+	struct shunt_manner manner = { .waiting = !call->req,
+				       .fan = (uint16_t)step->send.fan,
+				       .turn = step->send.turn + (uint32_t)call->number };
 
 	flight->step = step;
 	flight->status.len = step->len;
 	if (step->action == SHUNT_STEP_SEND)
 		return shunt_start_send(runner->team, SHUNT_LANE_COLLECTIVE,
 					address_of(run, step->from), step->len, step->peer,
-					call->signature, !call->req, &flight->req);
+					call->signature, manner, &flight->req);
 	return shunt_start_recv(runner->team, SHUNT_LANE_COLLECTIVE, address_of(run, step->to),
 				step->len, step->peer, call->signature, 0, &flight->status,
 				&flight->req);

@@ -15,7 +15,7 @@ void shunt_model_init(struct shunt_model *model, const struct shunt_team *team)
 	*model = (struct shunt_model){
 		.network = { .latency = latency,
 			     .overhead = latency / (kernel ? 4 : 10),
-			     .cpu_per_byte = kernel ? 0.1 : 0,
+			     .cpu_per_byte = kernel ? 0.3 : 0,
 			     .per_byte = 1000.0 / (team->network.bytes_per_us ?: 12500),
 			     .ports = (int)MIN(team->network.ports ?: 1, SHUNT_STRANDS_MAX) },
 		.local = { .latency = 100,

@@ -112,6 +112,11 @@ struct shunt_step {
 	union {
 		/* A wait ends once this many of the schedule's transfers have. */
 		size_t transfers;
+		/* A send is one of `fan` that start together, and they take the ports by `turn`. */
+		struct {
+			unsigned int fan;
+			unsigned int turn;
+		} send;
 		struct {
 			size_t times;
 			ptrdiff_t to_stride;

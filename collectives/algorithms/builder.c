@@ -54,8 +54,23 @@ static void add(struct shunt_builder *builder, const struct shunt_step *step)
 	schedule->steps[schedule->count++] = *step;
 }
 
+static void end_round(struct shunt_builder *builder)
+{
+	struct shunt_schedule *schedule = builder->schedule;
+	unsigned int fan = 0;
+
+	if (builder->dry)
+		return;
+	for (size_t i = builder->round; i < schedule->count; i++)
+		fan += schedule->steps[i].action == SHUNT_STEP_SEND;
+	for (; builder->round < schedule->count; builder->round++)
+		if (schedule->steps[builder->round].action == SHUNT_STEP_SEND)
+			schedule->steps[builder->round].send.fan = fan;
+}
+
 static void wait_for(struct shunt_builder *builder, size_t transfers)
 {
+	end_round(builder);
 	if (transfers > builder->ended)
 		add(builder, &(struct shunt_step){ SHUNT_STEP_WAIT, .transfers = transfers });
 	builder->ended = transfers;
@@ -64,6 +79,7 @@ static void wait_for(struct shunt_builder *builder, size_t transfers)
 void shunt_step_wait(struct shunt_builder *builder)
 {
 	wait_for(builder, builder->started);
+	builder->turn = 0;
 }
 
 static void transfer(struct shunt_builder *builder, const struct shunt_group *group, int member,
@@ -82,7 +98,8 @@ void shunt_step_send(struct shunt_builder *builder, const struct shunt_group *gr
 		     shunt_at from, size_t len)
 {
 	transfer(builder, group, member,
-		 &(struct shunt_step){ SHUNT_STEP_SEND, .from = from, .len = len });
+		 &(struct shunt_step){ SHUNT_STEP_SEND, .from = from, .len = len,
+				       .send.turn = builder->turn++ });
 }
 
 void shunt_step_recv(struct shunt_builder *builder, const struct shunt_group *group, int member,

@@ -12,6 +12,9 @@ struct shunt_builder {
 	/* Transfers started, and how many of them a wait has covered. */
 	size_t started;
 	size_t ended;
+	/* The first step after the latest wait, and the next send's turn. */
+	size_t round;
+	unsigned int turn;
 	/* Scratch memory is a stack: lowering this releases it. */
 	size_t scratch_top;
 	/* Memory ran out. Building goes on harmlessly, and the schedule is dropped. */

@@ -154,6 +154,8 @@ void shunt_direct_alltoall(const struct shunt_phase *phase)
 
 		if (peer == me)
 			continue;
+		/* Partners have the same turn, so what a member receives is spread evenly too. */
+		builder->turn = (unsigned int)turn;
 		if (part->src == part->dst) {
 			shunt_at saved;
 

@@ -65,7 +65,8 @@ static size_t send_striped(struct shunt_req *req, struct shunt_header header, si
 	struct shunt_share share;
 
 	for (;; open &= ~shunt_strand_bit(share.strand)) {
-		share = shunt_stripe_next(peer, peer->usable, open, left, peer->packet_max, now);
+		share = shunt_stripe_part(peer, peer->usable, open, left, now);
+		share.len = MIN(share.len, peer->packet_max);
 		if (!share.strand ||
 		    shunt_post_share(share, header, req->buf + req->moved, SHUNT_SEND_STABLE, now))
 			break;

@@ -62,6 +62,15 @@ struct shunt_cache {
 	struct shunt_page_map maps[SHUNT_KEYED_RAILS][2 * SHUNT_ACCESS_REMOTE_WRITE];
 };
 
+/* While long data is being timed, polls are too. */
+struct shunt_stopwatch {
+	/* 0 while it is off. */
+	uint64_t until;
+	/* When the present poll began, and the one before it. */
+	uint64_t poll;
+	uint64_t previous_poll;
+};
+
 struct shunt_helper {
 	pthread_t thread;
 	bool running;
@@ -100,6 +109,8 @@ struct shunt {
 	struct shunt_peer **peers;
 	/* The credit that each peer starts with in each class. */
 	uint32_t credit;
+	/* How many ranks take turns on each of this rank's CPUs; 0 during start-up. */
+	uint32_t crowding;
 	struct shunt_lock lock;
 	struct shunt_matcher matcher;
 	struct shunt_requests requests;
@@ -120,6 +131,7 @@ struct shunt {
 	/* Counts removals of watches, which outdate events already fetched. */
 	unsigned int watch_changes;
 	uint64_t next_tick;
+	struct shunt_stopwatch stopwatch;
 	/* Peers that have failed; and how many of those requests and teams have been told of. */
 	unsigned int failures;
 	unsigned int failures_swept;

@@ -70,7 +70,8 @@ static int swap(const struct shunt_circle *circle, int distance, const char *our
 	int ret = shunt_start_recv(circle->team, SHUNT_LANE_SERVICE, theirs, len, from, circle->tag,
 				   0, &status, &receive)
 			  ?: shunt_start_send(circle->team, SHUNT_LANE_SERVICE, ours, len,
-					      rank_at(circle, -distance), circle->tag, true, &send);
+					      rank_at(circle, -distance), circle->tag,
+					      (struct shunt_manner){ .waiting = true }, &send);
 
 	ret = settle(circle, send, settle(circle, receive, ret));
 	if (!ret)

@@ -175,8 +175,11 @@ static void find_crowds(struct shunt *ctx, struct shunt_record *records, int cou
 			bool crowded = end - first > records[i].place.cpus;
 
 			ctx->world->crowded |= crowded;
-			if (records[i].member.rank == ctx->host.rank)
-				ctx->crowded = crowded;
+			if (records[i].member.rank != ctx->host.rank)
+				continue;
+			ctx->crowded = crowded;
+			ctx->crowding =
+				(uint32_t)howmany(end - first, MAX(records[i].place.cpus, 1));
 		}
 	}
 }

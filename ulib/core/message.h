@@ -31,13 +31,21 @@ struct shunt_message {
 	char data[];
 };
 
+struct shunt_manner {
+	/* The caller stays in the library until the send is done. */
+	bool waiting;
+	/* It is one of so many like sends that start together, and they take the rails by `turn`.
+	 */
+	uint16_t fan;
+	uint32_t turn;
+};
+
 /*
  * Both start an operation with checked arguments, and set `*result` to NULL if it
- * has finished already. They fail only with nothing started. `waiting` says that
- * the caller stays in the library until the send is done.
+ * has finished already. They fail only with nothing started.
  */
 int shunt_start_send(struct shunt_team *team, enum shunt_lane lane, const void *buf, size_t len,
-		     int rank, uint64_t tag, bool waiting, struct shunt_req **result);
+		     int rank, uint64_t tag, struct shunt_manner manner, struct shunt_req **result);
 int shunt_start_recv(struct shunt_team *team, enum shunt_lane lane, void *buf, size_t len, int rank,
 		     uint64_t tag, uint64_t ignore, struct shunt_status *status,
 		     struct shunt_req **result);

@@ -3,13 +3,17 @@
  * Measures strands. Packets are timed by their receiver, which reports the rate;
  * RDMA by its initiator. Data took the time since it set out, or since the data
  * before it arrived, whichever is shorter: so idleness and queueing do not count.
+ * If it arrived while this rank was not looking, it is taken to have been as quick
+ * as is usual for the peer: so only evidence sets one strand apart from the others.
  */
 #include "core/peer.h"
 
-/* What remains of the past with each sample, and after a lull. */
-#define MEMORY (15.0F / 16)
-#define MEMORY_AFTER_LULL 0.25F
-#define LULL (100 * MILLISECOND)
+/*
+ * How long the past takes to fade, and what remains of it after a lull. With a
+ * short memory, shares swing between links that let a burst through.
+ */
+#define MEMORY (200 * MILLISECOND)
+#define MEMORY_LEAST 0.25F
 /* One sample this many times slower than the rest is put down to a busy CPU; two are believed. */
 #define OUTLIER 8
 /* A rate is reported after so many bytes; after the lesser if it has changed by a quarter. */
@@ -18,18 +22,60 @@
 /* Two clocks drift apart by less than one part in this; a lag that is older is forgotten. */
 #define DRIFT 8192
 #define LAG_LIFE (100 * SECOND)
+#define STOPWATCH_TIME (50 * MILLISECOND)
 
-static void sample(struct shunt_meter *meter, size_t len, uint64_t time, uint64_t now)
+void shunt_meter_poll(struct shunt *ctx)
 {
-	float memory = now - meter->last > LULL ? MEMORY_AFTER_LULL : MEMORY;
-	float taken = (float)MIN(time, now - meter->last);
-	float most = meter->bytes > 0 ? OUTLIER * (float)len * meter->time / meter->bytes : taken;
-	bool outlier = taken > most;
+	struct shunt_stopwatch *stopwatch = &ctx->stopwatch;
 
+	stopwatch->previous_poll = stopwatch->poll;
+	stopwatch->poll = shunt_now(ctx);
+	if (stopwatch->poll > stopwatch->until)
+		stopwatch->until = 0;
+}
+
+/* When what has just turned up was last seen to be missing. A sleeper is woken at once. */
+static uint64_t last_missed(struct shunt *ctx, uint64_t now)
+{
+	struct shunt_stopwatch *stopwatch = &ctx->stopwatch;
+
+	if (!stopwatch->until || ctx->armed)
+		stopwatch->poll = stopwatch->previous_poll = now;
+	stopwatch->until = now + STOPWATCH_TIME;
+	return stopwatch->previous_poll;
+}
+
+/* The time that `len` bytes take on a strand that falls as far short as the peer's do together. */
+static float usual_time(const struct shunt_strand *strand, enum shunt_metered what, size_t len)
+{
+	float time = 0, nominal_time = 0;
+
+	for_each_strand(other, strand->peer) {
+		time += other->meters[what].time;
+		nominal_time += other->meters[what].bytes / (float)other->nominal;
+	}
+	return (float)len / (float)strand->nominal *
+	       (nominal_time > 0 ? time / nominal_time : MILLISECOND);
+}
+
+/* Takes in `len` bytes that set out at `start`. */
+static void sample(struct shunt_strand *strand, enum shunt_metered what, size_t len, uint64_t start,
+		   uint64_t now)
+{
+	struct shunt_meter *meter = &strand->meters[what];
+	float usual = usual_time(strand, what, len);
+	float most = OUTLIER * MAX(usual, (float)len * meter->time / MAX(meter->bytes, 1));
+	uint64_t missed = last_missed(strand->peer->ctx, now), end;
+	float memory, taken;
+
+	start = MIN(MAX(start, meter->last), now);
+	end = MIN(MAX(start + (uint64_t)usual, missed), now);
+	memory = MAX(1 - (float)(end - meter->last) / MEMORY, MEMORY_LEAST);
+	taken = (float)(end - start);
 	meter->bytes = meter->bytes * memory + (float)len;
-	meter->time = meter->time * memory + (outlier && !meter->doubtful ? most : taken);
-	meter->doubtful = outlier;
-	meter->last = now;
+	meter->time = meter->time * memory + (meter->doubtful ? taken : MIN(taken, most));
+	meter->doubtful = taken > most;
+	meter->last = end;
 }
 
 /* Short data passes through a link's buffers faster than the link can go on. */
@@ -38,8 +84,10 @@ static uint32_t bounded(const struct shunt_strand *strand, float rate)
 	return (uint32_t)MAX(MIN(rate, 2.0F * (float)strand->nominal), 1);
 }
 
-static uint32_t rate_of(const struct shunt_strand *strand, const struct shunt_meter *meter)
+static uint32_t rate_of(const struct shunt_strand *strand, enum shunt_metered what)
 {
+	const struct shunt_meter *meter = &strand->meters[what];
+
 	return bounded(strand, meter->bytes * (float)MILLISECOND / MAX(meter->time, 1));
 }
 
@@ -62,18 +110,19 @@ bool shunt_meter_arrival(struct shunt_strand *strand, const struct shunt_header 
 	uint64_t now = shunt_now(strand->peer->ctx);
 	uint32_t rate;
 
-	sample(&strand->arrivals, header->len, age(strand->peer, header->rank, now), now);
+	sample(strand, SHUNT_ARRIVALS, header->len, now - age(strand->peer, header->rank, now),
+	       now);
 	strand->unreported += header->len;
 	if (strand->unreported < REPORT_CHANGE_AFTER)
 		return false;
-	rate = rate_of(strand, &strand->arrivals);
+	rate = rate_of(strand, SHUNT_ARRIVALS);
 	return strand->unreported >= REPORT_AFTER ||
 	       MAX(rate, strand->reported) / 5 > MIN(rate, strand->reported) / 4;
 }
 
 uint32_t shunt_meter_report(struct shunt_strand *strand)
 {
-	return strand->unreported ? rate_of(strand, &strand->arrivals) : 0;
+	return strand->unreported ? rate_of(strand, SHUNT_ARRIVALS) : 0;
 }
 
 /* A strand that has not been measured is taken to fall as far short as this one. */
@@ -123,7 +172,7 @@ void shunt_meter_completion(struct shunt_strand *strand, size_t len, uint64_t st
 	uint64_t now = shunt_now(strand->peer->ctx);
 	uint64_t latency = 2 * (uint64_t)strand->rail->latency_ns;
 
-	sample(&strand->completions, len, now - MIN(started + latency, now), now);
-	set_rate(strand, rate_of(strand, &strand->completions));
+	sample(strand, SHUNT_COMPLETIONS, len, started + latency, now);
+	set_rate(strand, rate_of(strand, SHUNT_COMPLETIONS));
 	correct_backlog(strand, now, now);
 }

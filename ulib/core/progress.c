@@ -106,6 +106,8 @@ bool shunt_poll(struct shunt *ctx)
 	bool moved = false;
 
 	shunt_pause(ctx);
+	if (unlikely(ctx->stopwatch.until))
+		shunt_meter_poll(ctx);
 	for (struct shunt_rail **rail = ctx->polled; *rail; rail++)
 		moved |= (*rail)->ops->progress(*rail) > 0;
 	if (!list_empty(&ctx->backlog))

@@ -80,22 +80,26 @@ static always_inline void count_eager(struct shunt_peer *peer, enum shunt_lane l
 }
 
 /* The next part of a pushed message, on the strand for it; with no strand it is to be queued. */
-static struct shunt_share next_share(struct shunt_peer *peer, size_t left, uint64_t now)
+static struct shunt_share next_share(struct shunt_peer *peer, unsigned int strands, size_t left,
+				     uint64_t now)
 {
-	if (!peer->open_strand)
-		return (struct shunt_share){ NULL, MIN(left, MIN(peer->packet_max, QUEUED_PART)) };
-	return shunt_stripe_next(peer, peer->usable, peer->usable, left, peer->packet_max, now);
+	struct shunt_share share = { NULL, MIN(left, QUEUED_PART) };
+
+	if (peer->open_strand)
+		share = shunt_stripe_share(peer, strands, left, now);
+	share.len = MIN(share.len, peer->packet_max);
+	return share;
 }
 
 /* `header` is the SEND, which shares the way with the first part. */
-static void push_striped(struct shunt_peer *peer, struct shunt_header header, const char *buf,
-			 size_t len, unsigned int flags)
+static void push_striped(struct shunt_peer *peer, unsigned int strands, struct shunt_header header,
+			 const char *buf, size_t len, unsigned int flags)
 {
 	struct shunt_header part = { .type = SHUNT_PACKET_PUSH,
 				     .id = peer->next_sequence,
 				     .tag = header.len };
 	uint64_t now = shunt_now(peer->ctx);
-	struct shunt_share share = next_share(peer, len - part.tag, now);
+	struct shunt_share share = next_share(peer, strands, len - part.tag, now);
 
 	shunt_post_via(peer, share.strand, &header, buf, SHUNT_SEND_MORE);
 	for (;;) {
@@ -106,7 +110,7 @@ static void push_striped(struct shunt_peer *peer, struct shunt_header header, co
 		part.tag += share.len;
 		if (part.tag == len)
 			break;
-		share = next_share(peer, len - part.tag, now);
+		share = next_share(peer, strands, len - part.tag, now);
 	}
 	if (!flags && peer->ctx->held)
 		shunt_flush_rails(peer->ctx);
@@ -114,7 +118,7 @@ static void push_striped(struct shunt_peer *peer, struct shunt_header header, co
 
 /* On a network the first packet is all but empty, so that the rest can be read into place. */
 static void push(struct shunt_peer *peer, struct shunt_header header, const char *buf, size_t len,
-		 unsigned int flags)
+		 unsigned int flags, struct shunt_manner manner)
 {
 	size_t size = shunt_fragment_size(peer, len);
 	size_t lead = peer->link ? MIN(size, len) : len % SHUNT_PUSH_UNIT;
@@ -125,7 +129,8 @@ static void push(struct shunt_peer *peer, struct shunt_header header, const char
 	header.flags = len <= peer->short_max ? 0 : (uint16_t)howmany(len - lead, SHUNT_PUSH_UNIT);
 	header.len = (uint32_t)(len - (size_t)header.flags * SHUNT_PUSH_UNIT);
 	if (header.flags && peer->striped) {
-		push_striped(peer, header, buf, len, flags);
+		push_striped(peer, shunt_stripe_strands(peer, len, manner.fan, manner.turn), header,
+			     buf, len, flags);
 		return;
 	}
 	shuttle = header.flags && peer->open_link &&
@@ -191,7 +196,7 @@ static bool goes_ahead(struct shunt_peer *peer, enum shunt_lane lane, const void
 }
 
 static noinline int send_long(struct shunt_team *team, enum shunt_lane lane, const void *buf,
-			      size_t len, int rank, uint64_t tag, bool waiting,
+			      size_t len, int rank, uint64_t tag, struct shunt_manner manner,
 			      struct shunt_req **result)
 {
 	struct shunt_peer *peer = shunt_team_peer(team, rank);
@@ -203,11 +208,12 @@ static noinline int send_long(struct shunt_team *team, enum shunt_lane lane, con
 	if (peer->error)
 		return shunt_peer_error(peer);
 	if (goes_ahead(peer, lane, buf, len)) {
-		bool in_burst = lane == SHUNT_LANE_USER && !waiting && !peer->link;
+		bool in_burst = lane == SHUNT_LANE_USER && !manner.waiting && !peer->link;
 		unsigned int flags = in_burst ? shunt_burst_flag(peer) : 0;
 
 		count_eager(peer, lane, len);
-		push(peer, address(team, rank, lane, tag, SHUNT_PACKET_SEND, 0), buf, len, flags);
+		push(peer, address(team, rank, lane, tag, SHUNT_PACKET_SEND, 0), buf, len, flags,
+		     manner);
 		if (in_burst && !flags)
 			shunt_burst_begin(peer);
 		return peer->error ? shunt_peer_error(peer) : 0;
@@ -220,7 +226,7 @@ static noinline int send_long(struct shunt_team *team, enum shunt_lane lane, con
 	req->message.channel = header.id;
 	req->message.rank = team->rank;
 	req->message.tag = tag;
-	offer(req, header, waiting);
+	offer(req, header, manner.waiting);
 	*result = req;
 	return 0;
 }
@@ -257,12 +263,12 @@ static always_inline bool send_short(struct shunt_team *team, enum shunt_lane la
 }
 
 int shunt_start_send(struct shunt_team *team, enum shunt_lane lane, const void *buf, size_t len,
-		     int rank, uint64_t tag, bool waiting, struct shunt_req **result)
+		     int rank, uint64_t tag, struct shunt_manner manner, struct shunt_req **result)
 {
 	*result = NULL;
 	if (send_short(team, lane, buf, len, rank, tag, false))
 		return 0;
-	return send_long(team, lane, buf, len, rank, tag, waiting, result);
+	return send_long(team, lane, buf, len, rank, tag, manner, result);
 }
 
 static noinline int send_any(struct shunt_team *team, const void *buf, size_t len, int peer,
@@ -275,7 +281,8 @@ static noinline int send_any(struct shunt_team *team, const void *buf, size_t le
 		return ret;
 	ret = shunt_req_admit(team->ctx, result);
 	if (!ret && !send_short(team, SHUNT_LANE_USER, buf, len, peer, tag, result))
-		ret = send_long(team, SHUNT_LANE_USER, buf, len, peer, tag, !result, &req);
+		ret = send_long(team, SHUNT_LANE_USER, buf, len, peer, tag,
+				(struct shunt_manner){ .waiting = !result }, &req);
 	return shunt_leave(team->ctx, ret ?: shunt_req_conclude(team->ctx, req, result));
 }
 

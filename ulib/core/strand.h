@@ -52,6 +52,13 @@ struct shunt_queue {
 	struct shunt_packet **end;
 };
 
+/* The peer's packets, and our RDMA. */
+enum shunt_metered {
+	SHUNT_ARRIVALS,
+	SHUNT_COMPLETIONS,
+	SHUNT_METERS,
+};
+
 /* Recent bytes and the time that they took, and when the last of them arrived. */
 struct shunt_meter {
 	float bytes;
@@ -103,9 +110,8 @@ struct shunt_strand {
 	/* The round trip, and how many have been timed. */
 	uint32_t round_trip;
 	uint32_t echoes;
-	struct shunt_meter completions;
-	/* The way in; the rate that we last told the peer, and the bytes timed since. */
-	struct shunt_meter arrivals;
+	struct shunt_meter meters[SHUNT_METERS];
+	/* The rate of arrivals that we last told the peer, and the bytes timed since. */
 	uint32_t reported;
 	uint32_t unreported;
 	/* The time on the peer's probe that is still to be answered. */
@@ -183,12 +189,15 @@ struct shunt_share {
 	size_t len;
 };
 
-/*
- * Divides `left` bytes so that the `strands` would all finish together, and gives
- * the first part, of at most `most` bytes, to one of those that are `open`.
- */
-struct shunt_share shunt_stripe_next(struct shunt_peer *peer, unsigned int strands,
-				     unsigned int open, size_t left, size_t most, uint64_t now);
+/* Divides `left` bytes so that the `strands` would all finish together; gives the first share. */
+struct shunt_share shunt_stripe_share(struct shunt_peer *peer, unsigned int strands, size_t left,
+				      uint64_t now);
+/* The same for data that can wait: gives the next part of a share, to a strand that is `open`. */
+struct shunt_share shunt_stripe_part(struct shunt_peer *peer, unsigned int strands,
+				     unsigned int open, size_t left, uint64_t now);
+/* The usable strands that a message should take, if it has that `turn` among `fan` like ones. */
+unsigned int shunt_stripe_strands(struct shunt_peer *peer, size_t len, unsigned int fan,
+				  unsigned int turn);
 /* The one of the `strands` that would deliver `len` undivided bytes first. */
 struct shunt_strand *shunt_stripe_whole(struct shunt_peer *peer, unsigned int strands, size_t len,
 					uint64_t now);
@@ -206,6 +215,8 @@ bool shunt_stripe_explore(struct shunt_peer *peer);
 /* A round trip is believed once it has been timed this often. */
 #define SHUNT_ECHOES 3
 
+/* At the start of each poll while the stopwatch runs. */
+void shunt_meter_poll(struct shunt *ctx);
 /* Takes in the time stamp of an arrival. Returns whether the sender should now get an ACK. */
 bool shunt_meter_arrival(struct shunt_strand *strand, const struct shunt_header *header);
 /* The rate to put in an ACK, or 0. */

@@ -11,6 +11,8 @@
 #define PART_TIME 1
 #define PART_MIN (16 * KIB)
 #define SHARE_MIN 512
+/* All that a packet costs, with its acknowledgement, over what it costs to send. */
+#define BOTH_ENDS 4
 
 size_t shunt_stripe_window(const struct shunt_strand *strand)
 {
@@ -25,6 +27,12 @@ unsigned int shunt_stripe_room(const struct shunt_peer *peer)
 		if (strand->flight < shunt_stripe_window(strand))
 			open |= shunt_strand_bit(strand);
 	return open;
+}
+
+/* The CPU time, in nanoseconds, that one more packet costs its sender. */
+static double packet_cost(const struct shunt_strand *strand)
+{
+	return strand->rail->latency_ns / 4.0 * MAX(strand->peer->ctx->crowding, 1);
 }
 
 /* In bytes a nanosecond. */
@@ -70,32 +78,75 @@ static double level(struct shunt_peer *peer, unsigned int *strands, size_t left,
 			}
 		}
 		if (!weakest || powerof2(*strands) ||
-		    least >= MAX(SHARE_MIN,
-				 (speeds - speed(weakest)) * weakest->rail->latency_ns / 4))
+		    least >= MAX(SHARE_MIN, (speeds - speed(weakest)) * packet_cost(weakest)))
 			return finish;
 		*strands &= ~shunt_strand_bit(weakest);
 	}
 }
 
-struct shunt_share shunt_stripe_next(struct shunt_peer *peer, unsigned int strands,
-				     unsigned int open, size_t left, size_t most, uint64_t now)
+/* The whole share of the one among `open` that is free first. */
+static struct shunt_share first_share(struct shunt_peer *peer, unsigned int strands,
+				      unsigned int open, size_t left, uint64_t now)
 {
+	double finish = strands & open ? level(peer, &strands, left, now) : 0;
 	struct shunt_strand *first = NULL;
-	size_t part, len;
-	double finish;
+	size_t len;
 
-	if (!(strands & open))
-		return (struct shunt_share){ 0 };
-	finish = level(peer, &strands, left, now);
 	for_each_strand_in(strand, peer, strands & open)
 		if (!first || strand->free_at < first->free_at)
 			first = strand;
 	if (!first)
 		return (struct shunt_share){ 0 };
-	part = MAX(MIN((size_t)first->rate * PART_TIME, first->window / 2), PART_MIN);
 	len = roundup((size_t)share_of(first, finish, now) + 1, CACHE_LINE);
-	len = MIN(len, part);
-	return (struct shunt_share){ first, MIN(len + SHARE_MIN > left ? left : len, most) };
+	return (struct shunt_share){ first, len + SHARE_MIN > left ? left : len };
+}
+
+struct shunt_share shunt_stripe_share(struct shunt_peer *peer, unsigned int strands, size_t left,
+				      uint64_t now)
+{
+	return first_share(peer, strands, strands, left, now);
+}
+
+struct shunt_share shunt_stripe_part(struct shunt_peer *peer, unsigned int strands,
+				     unsigned int open, size_t left, uint64_t now)
+{
+	struct shunt_share share = first_share(peer, strands, open, left, now);
+	size_t part;
+
+	if (!share.strand)
+		return share;
+	part = MAX(MIN((size_t)share.strand->rate * PART_TIME, share.strand->window / 2), PART_MIN);
+	if (share.len > part + SHARE_MIN)
+		share.len = part;
+	return share;
+}
+
+/* Whole messages keep the rails just as busy with fewer packets, if they come out even enough. */
+unsigned int shunt_stripe_strands(struct shunt_peer *peer, size_t len, unsigned int fan,
+				  unsigned int turn)
+{
+	const struct shunt_strand *strands[SHUNT_STRANDS_MAX];
+	double speeds = 0, slowest = 0;
+	unsigned int count = 0, turns;
+
+	if (fan < 2)
+		return peer->usable;
+	for_each_strand_in(strand, peer, peer->usable) {
+		/* A measured rate includes the wait for the other ranks on the CPU. */
+		double own = speed(strand) * (MAX(peer->ctx->crowding, 2) - 1);
+
+		slowest = count ? MIN(slowest, own) : own;
+		speeds += own;
+		strands[count++] = strand;
+	}
+	if (!count)
+		return 0;
+	turns = howmany(fan, count);
+	/* The CPUs of both ends work while the wires do; the slower of the two sets the pace. */
+	if ((double)len * turns / slowest >
+	    MAX((double)len * fan / speeds, fan * count * BOTH_ENDS * packet_cost(strands[0])))
+		return peer->usable;
+	return shunt_strand_bit(strands[turn % count]);
 }
 
 struct shunt_strand *shunt_stripe_whole(struct shunt_peer *peer, unsigned int strands, size_t len,

@@ -125,8 +125,8 @@ static bool place(struct shunt_peer *peer, struct shunt_slice *slice)
 		return true;
 	}
 	now = shunt_now(peer->ctx);
-	share = shunt_stripe_next(peer, strands & peer->usable, shunt_stripe_room(peer),
-				  slice->transfer.len, SIZE_MAX, now);
+	share = shunt_stripe_part(peer, strands & peer->usable, shunt_stripe_room(peer),
+				  slice->transfer.len, now);
 	if (!share.strand)
 		return false;
 	if (share.len < slice->transfer.len)
