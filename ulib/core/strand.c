@@ -30,7 +30,8 @@ static void blame(struct shunt_strand *strand, enum shunt_fault fault, const cha
 	if (strand->fault == SHUNT_FAULT_DEAD && strand->failed_at > peer->answered_at)
 		return;
 	/* What answered on a strand that never led to the peer may be somebody else. */
-	if (fault == SHUNT_FAULT_DEAD && peer->met && !strand->live)
+	if (fault == SHUNT_FAULT_DEAD && !strand->live &&
+	    (peer->met || strand->tier == SHUNT_TIER_SPARE))
 		fault = SHUNT_FAULT_UNREACHABLE;
 	strand->rail->stats.failures += !strand->fault && strand->live;
 	strand->fault = fault;

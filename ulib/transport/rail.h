@@ -170,6 +170,7 @@ struct shunt_rail {
 	enum shunt_transport_id transport;
 	int index;
 	bool proven;
+	/* A transport may set this before add_rail. */
 	bool down;
 	/* Equal for the ports of one adapter; and whether that is on another NUMA node. */
 	uint8_t adapter;
