@@ -27,10 +27,9 @@ void shunt_model_init(struct shunt_model *model, const struct shunt_team *team)
 		.segment = 512 * KIB,
 		.piece = 32 * KIB,
 	};
-	/* Between containers that compete for CPUs, the kernel's copying is all the wire there is.
-	 */
-	if (kernel && team->crowded && !team->apart)
-		model->network.per_byte = model->network.cpu_per_byte;
+	/* One thread drives all of the kernel's rails, so it cannot count on their nominal sum. */
+	if (kernel)
+		model->network.per_byte *= model->network.ports;
 }
 
 static const size_t *keep_array(const size_t *array, int size, size_t **room)

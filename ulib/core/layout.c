@@ -146,7 +146,6 @@ int shunt_team_build(struct shunt_team *team, struct shunt_record *records, int 
 			team->rank = rank;
 		team->members[rank] = record->member;
 		team->crowded |= !!(record->flags & SHUNT_RECORD_CROWDED);
-		team->apart |= record->place.machine != records->place.machine;
 		take_slower(&team->network, &record->network);
 	}
 	team->size = count;

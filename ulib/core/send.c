@@ -15,6 +15,8 @@
 #define CROWDED_KEEP_MAX (384 * KIB)
 /* A pushed message is divided all at once, by rates that may be out of date. */
 #define STRIPED_PUSH_MAX (256 * KIB)
+/* Behind others, the parts of a longer one would overtake its start, and be copied again. */
+#define STRIPED_QUEUE_MAX (64 * KIB)
 /* Its parts that have to wait are this short, so that they can still take different strands. */
 #define QUEUED_PART (16 * KIB)
 
@@ -189,6 +191,8 @@ static bool goes_ahead(struct shunt_peer *peer, enum shunt_lane lane, const void
 		return false;
 	if (ctx->settings.eager_limit != SHUNT_AUTO)
 		return true;
+	if (peer->striped && MIN(len, peer->queued) > STRIPED_QUEUE_MAX)
+		return false;
 	if (!peer->link)
 		return lane != SHUNT_LANE_COLLECTIVE || !ctx->crowded ||
 		       len * MIN(ctx->requests.pending + 1, 3) <= CROWDED_KEEP_MAX;

@@ -3,7 +3,8 @@
  */
 #include "core/message.h"
 
-/* Short packets that have left a busy strand stay on the next for this many bytes. */
+/* Short packets leave a strand with this much unacknowledged, and stay on the next for a detour. */
+#define BUSY SHUNT_WINDOW_MIN
 #define DETOUR (16 * KIB)
 
 static enum shunt_tier tier_in_use(const struct shunt_peer *peer)
@@ -105,7 +106,7 @@ void shunt_steer(struct shunt_peer *peer)
 			best = strand;
 	peer->steer_at = SIZE_MAX;
 	if (best && peer->striped) {
-		peer->steer_at = shunt_stripe_window(best);
+		peer->steer_at = BUSY;
 		if (best->flight >= peer->steer_at) {
 			for_each_strand_in(strand, peer, peer->usable)
 				if (backlog(strand) < backlog(best))

@@ -201,8 +201,6 @@ unsigned int shunt_stripe_strands(struct shunt_peer *peer, size_t len, unsigned 
 /* The one of the `strands` that would deliver `len` undivided bytes first. */
 struct shunt_strand *shunt_stripe_whole(struct shunt_peer *peer, unsigned int strands, size_t len,
 					uint64_t now);
-/* The most that a strand should have on its way. */
-size_t shunt_stripe_window(const struct shunt_strand *strand);
 /* The usable strands that have room for more long data. */
 unsigned int shunt_stripe_room(const struct shunt_peer *peer);
 /* Notes that a strand has been given long data. */

@@ -14,7 +14,7 @@
 /* All that a packet costs, with its acknowledgement, over what it costs to send. */
 #define BOTH_ENDS 4
 
-size_t shunt_stripe_window(const struct shunt_strand *strand)
+static size_t window_of(const struct shunt_strand *strand)
 {
 	return MIN(strand->window, MAX((size_t)strand->rate * WINDOW_TIME, SHUNT_WINDOW_MIN));
 }
@@ -24,7 +24,7 @@ unsigned int shunt_stripe_room(const struct shunt_peer *peer)
 	unsigned int open = 0;
 
 	for_each_strand_in(strand, peer, peer->usable)
-		if (strand->flight < shunt_stripe_window(strand))
+		if (strand->flight < window_of(strand))
 			open |= shunt_strand_bit(strand);
 	return open;
 }

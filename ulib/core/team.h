@@ -67,8 +67,6 @@ struct shunt_team {
 	int *hosts;
 	/* Whether some member is `crowded`. */
 	bool crowded;
-	/* Whether its hosts are really several machines, and not containers on one. */
-	bool apart;
 	struct shunt_network network;
 
 	/* The members on this host, this rank among them, in the team's order. */
