@@ -130,7 +130,7 @@ TEST_JOB(cut_from_the_start)
 	if (test_own_host() == 0)
 		test_shell("link 0 0 drop; link 0 1 drop-in");
 	else
-		test_shell("link 1 2 drop-out");
+		test_shell("link 1 2 unplug");
 	open_job(job, NULL);
 	flood = test_flood_open(job, MEMORY_HEAP);
 	CHECK_EQUAL(test_flood_rails(flood), 0x8);
