@@ -89,6 +89,9 @@ static void add_path(struct table *paths, const cJSON *devices, bool remote)
 		if (!reaches(row, remote) ||
 		    (!first && strcmp(cell(row, "transport"), path.value) != 0))
 			continue;
+		/* Inside a host every address leads the same way. */
+		if (!first && !remote && !strcmp(path.value, "tcp"))
+			break;
 		shunt_append(names, sizeof(names), "%s%s", first ? "" : ",", cell(row, "device"));
 		path.value = cell(row, "transport");
 		path.detail =

@@ -230,6 +230,21 @@ static void many_devices(void **state)
 	connect_between(1, "10.0.1.1", "10.0.1.1");
 }
 
+/* A made-up /sys, in which eth0 is a VLAN on a bond, and docker0 is another namespace's. */
+static void hardware_under_a_device(void **state)
+{
+	shell("mount -t tmpfs sys /sys/class/net; cd /sys/class/net;"
+	      "mkdir -p eth0 bond0 card0/device docker0/device virbr0;"
+	      "ln -s ../bond0 eth0/lower_bond0; ln -s ../card0 bond0/lower_card0;"
+	      "for name in eth0 virbr0; do ip -n host0 -o link show $name >$name/ifindex; done;"
+	      "echo 999 >docker0/ifindex");
+	pair_open_hosts(NULL, NULL);
+	shell("umount /sys/class/net");
+	assert_string_equal(side_choose(a, "eth0")->sysfs, "/sys/class/net/card0");
+	assert_string_equal(side_choose(a, "virbr0")->sysfs, "/sys/class/net/virbr0");
+	assert_string_equal(side_choose(a, "docker0")->sysfs, "");
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -248,6 +263,7 @@ int main(void)
 		CASE(pair_with_a_route_wins),
 		CASE(many_addresses),
 		CASE(many_devices),
+		CASE(hardware_under_a_device),
 	};
 
 	return !hold_switches() || cmocka_run_group_tests(tests, NULL, NULL);
