@@ -13,8 +13,8 @@
 #define ARRIVALS_TO_HEAT 8
 #define POLLS_TO_COOL 4096
 /*
- * Beside hot links, epoll is asked at one idle poll in so many if some link is cold, and if none
- * is; and after so many busy polls in a row. So it never delays the answer to a lone message.
+ * Beside hot links, epoll is asked after so many polls: if some link is cold, and if none is.
+ * A poll that finds a message asks only as one of several in a row, so that no answer waits.
  */
 #define IDLE_POLLS 16
 #define QUIET_POLLS 256
