@@ -249,12 +249,32 @@ TEST(arguments_of_inspection, 1)
 	REFUSED(shunt_stat(job->ctx, NULL, &value), "name");
 	REFUSED(shunt_stat(job->ctx, "peers", NULL), "value|" NO_RESULT);
 	REFUSED_WITH(ANY_ERROR, shunt_stat(job->ctx, "pears", &value), "pears");
+	REFUSED_WITH(ANY_ERROR, shunt_stat(job->ctx, "eth9.1.failures", &value), "eth9.1");
 	REFUSED(shunt_route(NULL, 0, &route), "team");
 	REFUSED(shunt_route(job->world, job->size, &route), "peer|rank");
 	REFUSED(shunt_route(job->world, 0, NULL), "route|" NO_RESULT);
 	REFUSED(shunt_reconnect(NULL, 0), "team");
 	REFUSED(shunt_reconnect(job->world, -1), "peer|rank");
 	CHECK_EQUAL(count, 0);
+}
+
+static void name_fact(const struct shunt_fact *fact, void *name)
+{
+	snprintf(name, 128, "%s.%s", fact->origin, fact->name);
+}
+
+TEST(inspection_of_rails, 1)
+{
+	char name[128] = "";
+	uint64_t value = 1;
+
+	OK(shunt_inspect(job->ctx, SHUNT_RAIL_STATS, name_fact, name));
+	if (!*name)
+		SKIP("it needs a network rail");
+	OK(shunt_stat(job->ctx, name, &value));
+	CHECK_EQUAL(value, 0);
+	name[strlen(name) - 1] = 'z';
+	REFUSED_WITH(ANY_ERROR, shunt_stat(job->ctx, name, &value), "recoveries");
 }
 
 TEST(inspection, 1)
