@@ -269,8 +269,10 @@ TEST(inspection_of_rails, 1)
 	uint64_t value = 1;
 
 	OK(shunt_inspect(job->ctx, SHUNT_RAIL_STATS, name_fact, name));
-	if (!*name)
-		SKIP("it needs a network rail");
+	if (!*name) {
+		test_skip("it needs a network rail");
+		return;
+	}
 	OK(shunt_stat(job->ctx, name, &value));
 	CHECK_EQUAL(value, 0);
 	name[strlen(name) - 1] = 'z';

@@ -10,7 +10,7 @@
 #define PACKET_COST 128
 #define ACK_AFTER (64 * KIB)
 
-static bool send_ack(struct shunt_strand *strand, uint16_t kind, unsigned int flags)
+static bool send_ack(struct shunt_strand *strand, uint8_t kind, unsigned int flags)
 {
 	struct shunt_closure closures[SHUNT_STRANDS_MAX];
 	uint64_t now = shunt_now(strand->peer->ctx);
@@ -42,7 +42,7 @@ static void send_due(struct shunt_strand *strand, unsigned int flags)
 		shunt_peer_backlog(strand->peer);
 }
 
-void shunt_acknowledge(struct shunt_strand *strand, uint16_t kinds)
+void shunt_acknowledge(struct shunt_strand *strand, uint8_t kinds)
 {
 	strand->acks_due |= kinds;
 	if (kinds & SHUNT_ACK_PROBE)
@@ -50,7 +50,7 @@ void shunt_acknowledge(struct shunt_strand *strand, uint16_t kinds)
 	send_due(strand, 0);
 }
 
-void shunt_acknowledge_all(struct shunt_peer *peer, uint16_t kinds)
+void shunt_acknowledge_all(struct shunt_peer *peer, uint8_t kinds)
 {
 	for_each_strand(strand, peer)
 		if (strand->ready)

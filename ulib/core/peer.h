@@ -245,9 +245,9 @@ void shunt_packet_free(struct shunt *ctx, struct shunt_packet *packet);
 /* ack.c */
 
 /* Tells the peer what has come on a strand that is ready, now or as soon as there is room. */
-void shunt_acknowledge(struct shunt_strand *strand, uint16_t kinds);
+void shunt_acknowledge(struct shunt_strand *strand, uint8_t kinds);
 /* The same on each strand that is ready. */
-void shunt_acknowledge_all(struct shunt_peer *peer, uint16_t kinds);
+void shunt_acknowledge_all(struct shunt_peer *peer, uint8_t kinds);
 /* Takes in a network packet's numbers. False if the packet is not to be handled further. */
 bool shunt_sequence_accept(struct shunt_strand *strand, const struct shunt_header *header,
 			   const void *payload);

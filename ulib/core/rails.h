@@ -23,8 +23,8 @@ struct shunt_ports {
 
 /* Two rails, by number, of the lower and the higher rank. */
 struct shunt_pair {
-	uint8_t ends[2];
 	enum shunt_tier tier;
+	uint8_t ends[2];
 	bool direct;
 };
 

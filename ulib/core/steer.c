@@ -65,10 +65,10 @@ void shunt_steer_review(struct shunt_peer *peer)
 		plan(peer, tier);
 	peer->striped = !powerof2(peer->planned);
 	peer->home = find_home(peer);
-	if (peer->rail && peer->home)
+	if (peer->rail && peer->home) {
 		peer->rail = peer->home->rail;
-	if (peer->rail && !peer->error)
 		peer->short_max = shunt_short_limit(peer);
+	}
 	shunt_steer(peer);
 	if (peer->usable && tier == SHUNT_TIER_FALLBACK && !ctx->warned_fallback) {
 		shunt_warn("rank %d cannot reach rank %d on %s by RDMA; falling back to %s",

@@ -93,7 +93,7 @@ struct shunt_strand {
 	/* A packet or a completion has come since the watchdog last looked. */
 	bool heard;
 	/* The kinds of ACK that are owed, as SHUNT_ACK_ flags. */
-	uint16_t acks_due;
+	uint8_t acks_due;
 	/* The packets and the RDMA that are on their way, and their bytes. */
 	struct shunt_queue sent;
 	struct list slices;
