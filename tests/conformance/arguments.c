@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Bad arguments get an error that names the cause, and change nothing. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
