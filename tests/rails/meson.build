@@ -26,7 +26,7 @@ foreach name, job : rails_jobs
   test('rails ' + name, net_hosts,
     args: [four_rails, '--hosts', job[0].to_string(), shunt_command, 'run',
       '-n', job[1].to_string(), enter, job[3], job[4]],
-    suite: job[2], timeout: 180, is_parallel: false)
+    suite: ['rails', job[2]], timeout: 180, is_parallel: false)
 endforeach
 
 foreach name, job : {
@@ -37,14 +37,15 @@ foreach name, job : {
   test('rails ' + name, net_hosts,
     args: [four_rails, survivors, (job[0] - 1).to_string(), shunt_command, 'run', '--keep-going',
       '-n', job[0].to_string(), enter, job[1], '--scale', '25', name],
-    suite: 'host', timeout: 180, is_parallel: false)
+    suite: ['rails', 'host'], timeout: 180, is_parallel: false)
 endforeach
 
 test('rails summary', net_hosts, args: [four_rails, files('summary'), shunt_command],
-  suite: 'host', timeout: 120)
+  suite: ['rails', 'host'], timeout: 120)
 test('rails cuts', find_program('cuts'), args: [shunt_command, rails_test],
-  suite: 'host', timeout: 540, is_parallel: false)
+  suite: ['rails', 'host'], timeout: 540, is_parallel: false)
 test('rails on soft-RoCE', vm_pair,
   args: [shunt_command, '--rxe', '4', '--timeout', '800', rails_test, '--scale', '10',
     '--timeout', '600', 'cuts', 'shares_of', 'shares_are'],
-  env: {'SHUNT_TRANSPORTS': 'verbs'}, suite: 'vm', timeout: 840, is_parallel: false)
+  env: {'SHUNT_TRANSPORTS': 'verbs'}, suite: ['rails', 'vm'],
+  timeout: 840, is_parallel: false)

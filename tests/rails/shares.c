@@ -202,15 +202,25 @@ TEST(shares_of_every_operation, 2)
 	test_withdraw(job, &transfers.exposed);
 }
 
+static uint64_t transmitted(struct job *job, int rail)
+{
+	FILE *file = fopen(test_text("/sys/class/net/eth%d/statistics/tx_bytes", rail), "re");
+	char line[32];
+
+	CHECK(file && fgets(line, sizeof(line), file));
+	fclose(file);
+	return test_sum(job, strtoull(line, NULL, 10));
+}
+
 /* Shunt counts a byte where it is sent and where it arrives; over RDMA, at one of the two. */
-TEST(shares_are_what_the_switches_saw, 2)
+TEST(shares_are_what_the_devices_sent, 2)
 {
 	struct flood *flood = test_flood_open(job, MEMORY_SHUNT);
 	struct tally before[RAILS], after[RAILS];
-	uint64_t seen[RAILS];
+	uint64_t sent[RAILS];
 
 	for (int rail = 0; rail < RAILS; rail++)
-		seen[rail] = test_shell("link %d %d sent", job->rank, rail);
+		sent[rail] = transmitted(job, rail);
 	test_tally(job, before);
 	for (int turn = 0; turn < 2; turn++)
 		test_flood_until(flood, ALL_RAILS);
@@ -218,11 +228,10 @@ TEST(shares_are_what_the_switches_saw, 2)
 	for (int rail = 0; rail < RAILS; rail++) {
 		uint64_t counted = after[rail].bytes - before[rail].bytes;
 
-		seen[rail] =
-			test_sum(job, test_shell("link %d %d sent", job->rank, rail) - seen[rail]);
+		sent[rail] = transmitted(job, rail) - sent[rail];
 		test_note("rail %d", rail);
-		CHECK_AT_MOST(counted, 2 * seen[rail]);
-		CHECK_AT_MOST(seen[rail], 2 * counted);
+		CHECK_AT_MOST(counted, 2 * sent[rail]);
+		CHECK_AT_MOST(sent[rail], 2 * counted);
 	}
 	test_flood_close(flood);
 }
