@@ -59,18 +59,14 @@ TEST_JOB(all_dropped_for_a_while)
 	survive_darkness(job, "drop");
 }
 
-/* It keeps sending, since a rank that only receives learns of silence from its keepalives. */
 static int exchange(struct job *job, uint8_t *buf)
 {
 	struct shunt_req *reqs[2] = { 0 };
-	int result = shunt_recv(job->world, buf, LONG_LEN, job->next, 0, 0, NULL, &reqs[0]),
-	    outcome;
+	int result =
+		shunt_recv(job->world, buf, LONG_LEN, job->next, 0, 0, NULL, &reqs[0])
+			?: shunt_send(job->world, buf + LONG_LEN, LONG_LEN, job->next, 0, &reqs[1]);
 
-	if (!result)
-		result = shunt_send(job->world, buf + LONG_LEN, LONG_LEN, job->next, 0, &reqs[1]);
-	while ((outcome = shunt_wait_all(reqs, 2, 200)) == -ETIMEDOUT)
-		shunt_send(job->world, NULL, 0, job->next, 1, NULL);
-	return outcome ?: result;
+	return shunt_wait_all(reqs, 2, -1) ?: result;
 }
 
 static void check_stranded(struct job *job, int result, const char *cause)

@@ -131,6 +131,7 @@ struct shunt {
 	/* Counts removals of watches, which outdate events already fetched. */
 	unsigned int watch_changes;
 	uint64_t next_tick;
+	uint64_t roll_call_at;
 	struct shunt_stopwatch stopwatch;
 	/* Peers that have failed; and how many of those requests and teams have been told of. */
 	unsigned int failures;

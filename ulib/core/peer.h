@@ -71,6 +71,9 @@ struct shunt_peer {
 	uint64_t lost_at;
 	uint64_t doomed_at;
 	uint64_t inspected_at;
+	/* Since when a request has been seen waiting while `expected` was `quiet_mark`. */
+	uint64_t quiet_since;
+	uint32_t quiet_mark;
 
 	/* The context's `pauses`, and the time, at the latest nonblocking send. */
 	uint32_t burst;

@@ -7,6 +7,8 @@
 
 #include "core/team.h"
 
+#define ROLL_CALL_EVERY (SECOND / 2)
+
 uint64_t shunt_now(struct shunt *ctx)
 {
 	struct timespec now;
@@ -130,6 +132,10 @@ static void run_timers(struct shunt *ctx)
 {
 	uint64_t now = shunt_now(ctx);
 
+	if (ctx->requests.pending && now >= ctx->roll_call_at) {
+		ctx->roll_call_at = now + ROLL_CALL_EVERY;
+		shunt_requests_call_roll(ctx, now);
+	}
 	if (now < ctx->next_tick)
 		return;
 	ctx->next_tick = UINT64_MAX;

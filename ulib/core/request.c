@@ -170,6 +170,16 @@ void shunt_requests_sweep(struct shunt *ctx)
 	}
 }
 
+void shunt_requests_call_roll(struct shunt *ctx, uint64_t now)
+{
+	for (uint32_t id = 0; id < ctx->requests.count; id++) {
+		const struct shunt_req *req = request_at(ctx, id);
+
+		if (shunt_req_pending(req) && req->peer)
+			shunt_watchdog_ask(req->peer, now);
+	}
+}
+
 /* While nothing else needs this thread, takes a local peer's packets one by one as they come. */
 static void follow_ring(struct shunt_req *req)
 {

@@ -131,6 +131,8 @@ int shunt_req_await(struct shunt_req *req);
 int shunt_time_out(int timeout_ms, const struct shunt_peer *peer, const char *action);
 /* Fails the requests that wait for failed peers. */
 void shunt_requests_sweep(struct shunt *ctx);
+/* Has the watchdog ask after each peer that a request waits for. */
+void shunt_requests_call_roll(struct shunt *ctx, uint64_t now);
 
 static inline bool shunt_req_has_room(const struct shunt *ctx, struct shunt_req **result)
 {

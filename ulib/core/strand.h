@@ -168,6 +168,8 @@ void shunt_link_changed(struct shunt_host *host, struct shunt_rail *rail, bool u
 
 /* Has the watchdog look at a peer from now on, until all is quiet. */
 void shunt_watchdog_start(struct shunt_peer *peer);
+/* Probes a peer that has long been awaited: only what is sent can show a silent cut. */
+void shunt_watchdog_ask(struct shunt_peer *peer, uint64_t now);
 /* Has it look no later than `when`. */
 void shunt_watchdog_look_by(struct shunt_peer *peer, uint64_t when);
 void shunt_watchdog_look(struct shunt_peer *peer, uint64_t now);

@@ -12,7 +12,7 @@
 #define PART_MIN (16 * KIB)
 #define SHARE_MIN 512
 /* All that a packet costs, with its acknowledgement, over what it costs to send. */
-#define BOTH_ENDS 4
+#define BOTH_ENDS 3
 
 static size_t window_of(const struct shunt_strand *strand)
 {
@@ -32,7 +32,7 @@ unsigned int shunt_stripe_room(const struct shunt_peer *peer)
 /* The CPU time, in nanoseconds, that one more packet costs its sender. */
 static double packet_cost(const struct shunt_strand *strand)
 {
-	return strand->rail->latency_ns / 4.0 * MAX(strand->peer->ctx->crowding, 1);
+	return strand->rail->latency_ns / 3.0 * MAX(strand->peer->ctx->crowding, 1);
 }
 
 /* In bytes a nanosecond. */

@@ -17,6 +17,8 @@
  * It comes on top of a NIC's retries, and a death must be known within 2 s.
  */
 #define HOPE_MAX (300 * MILLISECOND)
+/* How long a peer is awaited before it is probed. */
+#define QUIET_MAX (2 * SECOND)
 
 void shunt_watchdog_look_by(struct shunt_peer *peer, uint64_t when)
 {
@@ -37,6 +39,18 @@ void shunt_watchdog_start(struct shunt_peer *peer)
 {
 	if (peer->rail)
 		look_again(peer, shunt_now(peer->ctx));
+}
+
+void shunt_watchdog_ask(struct shunt_peer *peer, uint64_t now)
+{
+	if (peer->quiet_mark != peer->expected || peer->watched) {
+		peer->quiet_mark = peer->expected;
+		peer->quiet_since = now;
+	}
+	if (now - peer->quiet_since < QUIET_MAX || peer->link || !peer->usable)
+		return;
+	shunt_acknowledge_all(peer, SHUNT_ACK_PROBE);
+	shunt_watchdog_start(peer);
 }
 
 static enum shunt_contact contact(const struct shunt_strand *strand)
