@@ -26,6 +26,7 @@ library_sources += files(
   'piece.c',
   'pin.c',
   'progress.c',
+  'push.c',
   'rails.c',
   'receive.c',
   'region.c',

@@ -102,6 +102,9 @@ static always_inline void shunt_credit_return(struct shunt_peer *peer, unsigned 
 
 /* Data too long for one packet. A put or get uses these too. */
 
+/* Sends a copy of a whole message, of which `header` is the SEND, ahead of its receive. */
+void shunt_push(struct shunt_peer *peer, struct shunt_header header, const char *buf, size_t len,
+		unsigned int flags, struct shunt_manner manner);
 /* Sends `buf` from `moved` up to `len` as packets, after the peer's earlier streams. */
 void shunt_bulk_stream(struct shunt_req *req);
 /* Sends the next packet of the peer's first stream. False if the path takes none now. */
