@@ -186,6 +186,7 @@ int shunt_reconnect(struct shunt_team *team, int peer)
 	} else if (target && target->usable && !target->link) {
 		unsigned int strands = target->usable;
 
+		target->reconnecting = true;
 		for_each_strand_in(strand, target, strands) {
 			shunt_strand_drop(strand, SHUNT_FAULT_NONE, NULL);
 			strand->retry_at = 0;

@@ -56,8 +56,9 @@ struct shunt_peer {
 	size_t packet_max;
 	/* Long data is divided between strands, and timed. */
 	bool striped;
-	/* Some path has worked. */
+	/* Some path has worked; and none has since shunt_reconnect(). */
 	bool met;
+	bool reconnecting;
 	/* The watchdog's next regular look is planned. */
 	bool watched;
 	/* The least that its time stamps have lagged behind our clock, and when that was set. */
@@ -118,6 +119,12 @@ static inline unsigned int shunt_strand_bit(const struct shunt_strand *strand)
 	for_each_strand(strand, peer)         \
 		if ((set)&shunt_strand_bit(strand))
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Evidence of a death stands until the peer is heard from. */
+static inline bool shunt_strand_is_witness(const struct shunt_strand *strand)
+{
+	return strand->fault == SHUNT_FAULT_DEAD && strand->failed_at > strand->peer->answered_at;
+}
 
 /* A strand has taken a packet or a slice. */
 static always_inline void shunt_strand_carry(struct shunt_strand *strand, size_t len)

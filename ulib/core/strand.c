@@ -15,6 +15,8 @@
 #define REDIALS_PER_DOUBLING 4
 #define REDIAL_DOUBLINGS 4U
 #define REDIAL_DOUBLINGS_UNPROVEN 7U
+/* A dial has gone unanswered for this long before a lower tier is tried. */
+#define TIER_PATIENCE (4 * SHUNT_DIAL_MAX)
 /* How long a rank that was dialled leaves the other strands to the rank that dialled it. */
 #define COURTESY (200 * MILLISECOND)
 /* How long a rank that is leaving tries to replace a path that it still has packets for. */
@@ -26,8 +28,7 @@ static void blame(struct shunt_strand *strand, enum shunt_fault fault, const cha
 {
 	struct shunt_peer *peer = strand->peer;
 
-	/* Evidence of a death stands until the peer is heard from. */
-	if (strand->fault == SHUNT_FAULT_DEAD && strand->failed_at > peer->answered_at)
+	if (shunt_strand_is_witness(strand))
 		return;
 	/* What answered on a strand that never led to the peer may be somebody else. */
 	if (fault == SHUNT_FAULT_DEAD && !strand->live &&
@@ -172,13 +173,18 @@ static uint64_t pause_after(const struct shunt_strand *strand, enum shunt_fault 
 void shunt_strand_drop(struct shunt_strand *strand, enum shunt_fault fault, const char *why)
 {
 	struct shunt_peer *peer = strand->peer;
-	bool was_ready = strand->ready;
+	bool was_ready = strand->ready, was_usable = peer->usable;
 
 	/* First, since `why` may belong to the path. */
 	if (fault)
 		blame(strand, fault, why);
 	close_path(strand);
 	shunt_steer_review(peer);
+	/* One that has been out for long, and is seldom dialled, may work by now. */
+	if (was_usable && !peer->usable)
+		for_each_strand(other, peer)
+			if (!shunt_strand_is_witness(other))
+				other->retry_at = other->attempts = 0;
 	strand->retry_at = shunt_now(peer->ctx) + pause_after(strand, fault);
 	strand->attempts++;
 	/* The peer must close its end too; and its answer shows that it lives. */
@@ -203,20 +209,23 @@ static void dial(struct shunt_strand *strand)
 		shunt_strand_drop(strand, SHUNT_FAULT_UNREACHABLE, shunt_last_error());
 }
 
-/* Dials a tier's best strands, and the faulty ones before them. Returns how many are sound. */
-static unsigned int dial_tier(struct shunt_peer *peer, enum shunt_tier tier, uint64_t now)
+/* Dials a tier's `most` best strands, and the faulty ones before them. False if none is sound. */
+static bool dial_tier(struct shunt_peer *peer, enum shunt_tier tier, uint64_t most, uint64_t now)
 {
-	unsigned int sound = 0;
+	bool sound = false;
 
 	for_each_strand(strand, peer) {
-		if (strand->tier != tier || sound == peer->ctx->settings.max_rails ||
-		    strand->rail->down || is_barred(strand) || peer->error)
+		if (strand->tier != tier || !most || strand->rail->down || is_barred(strand) ||
+		    peer->error)
 			continue;
 		if (!strand->path && now >= strand->retry_at)
 			dial(strand);
 		if (!strand->path)
 			shunt_watchdog_look_by(peer, strand->retry_at);
-		sound += !strand->fault;
+		if (strand->fault)
+			continue;
+		most -= !shunt_strand_is_unanswered(strand, now, SHUNT_DIAL_MAX);
+		sound |= !shunt_strand_is_unanswered(strand, now, TIER_PATIENCE);
 	}
 	return sound;
 }
@@ -232,10 +241,14 @@ static void put_in_use(struct shunt_peer *peer)
 void shunt_strands_tend(struct shunt_peer *peer)
 {
 	uint64_t now = shunt_now(peer->ctx);
+	/* Before a death is believed there is only time to try all strands at once. */
+	bool urgent = !peer->usable && shunt_watchdog_witness(peer);
+	uint64_t most = urgent ? SHUNT_STRANDS_MAX : peer->ctx->settings.max_rails;
 
 	put_in_use(peer);
-	for (int tier = 0; tier < SHUNT_TIERS && !dial_tier(peer, tier, now); tier++)
-		;
+	for (int tier = 0; tier < SHUNT_TIERS; tier++)
+		if (dial_tier(peer, tier, most, now) && !urgent)
+			break;
 	shunt_watchdog_judge(peer, now);
 }
 
@@ -305,6 +318,7 @@ void shunt_strand_resume(struct shunt_strand *strand)
 	strand->attempts = 0;
 	strand->window = SHUNT_WINDOW_MIN;
 	peer->met = true;
+	peer->reconnecting = false;
 	peer->lost_at = 0;
 	peer->answered_at = shunt_now(peer->ctx);
 	if (peer->ctx->leaving)
@@ -320,6 +334,7 @@ void shunt_path_broken(struct shunt_path *path, enum shunt_break verdict, const 
 		[SHUNT_BREAK_UNREACHABLE] = SHUNT_FAULT_UNREACHABLE,
 		[SHUNT_BREAK_DEAD] = SHUNT_FAULT_DEAD,
 	};
+	enum shunt_fault fault = faults[verdict];
 	struct shunt_strand *strand = path->strand;
 	struct shunt_peer *peer = path->peer;
 	struct shunt *ctx = peer->ctx;
@@ -334,7 +349,10 @@ void shunt_path_broken(struct shunt_path *path, enum shunt_break verdict, const 
 		peer->doomed_at = shunt_now(ctx) + LAST_CHANCE;
 		shunt_tick_by(ctx, peer->doomed_at);
 	}
-	shunt_strand_drop(strand, faults[verdict], why);
+	/* A peer that has given us up, or that bars this strand, declines every dial. */
+	if (!fault && !strand->fault && strand->attempts >= RETRY_DOUBLINGS)
+		fault = SHUNT_FAULT_CUT;
+	shunt_strand_drop(strand, fault, why);
 	shunt_strands_tend(peer);
 }
 

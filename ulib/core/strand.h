@@ -17,6 +17,9 @@
 /* The longest data that is never divided between strands. */
 #define SHUNT_UNSTRIPED_MAX KIB
 
+/* A dial that takes longer is given up if the peer answers on another strand. */
+#define SHUNT_DIAL_MAX (1200 * MILLISECOND)
+
 /* Traffic takes the lowest tier that works. */
 enum shunt_tier {
 	/* Each rail's likeliest partner. */
@@ -173,6 +176,8 @@ void shunt_watchdog_ask(struct shunt_peer *peer, uint64_t now);
 /* Has it look no later than `when`. */
 void shunt_watchdog_look_by(struct shunt_peer *peer, uint64_t when);
 void shunt_watchdog_look(struct shunt_peer *peer, uint64_t now);
+/* A strand with evidence of the peer's death, or NULL. */
+const struct shunt_strand *shunt_watchdog_witness(const struct shunt_peer *peer);
 /* Fails a peer that is dead, or that has been without a rail for too long. */
 void shunt_watchdog_judge(struct shunt_peer *peer, uint64_t now);
 
@@ -225,6 +230,13 @@ uint32_t shunt_meter_report(struct shunt_strand *strand);
 void shunt_meter_ack(struct shunt_strand *strand, const struct shunt_header *header);
 /* RDMA that was started at `started` has completed. */
 void shunt_meter_completion(struct shunt_strand *strand, size_t len, uint64_t started);
+
+/* A NIC's dial over a silent cut never ends, since a paused peer would look the same. */
+static inline bool shunt_strand_is_unanswered(const struct shunt_strand *strand, uint64_t now,
+					      uint64_t time)
+{
+	return strand->path && !strand->ready && now >= strand->waiting_since + time;
+}
 
 /* So many bytes have arrived. */
 static inline void shunt_strand_unload(struct shunt_strand *strand, size_t len)

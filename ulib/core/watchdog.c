@@ -69,7 +69,9 @@ static bool is_waiting(const struct shunt_strand *strand)
 /* Returns whether it has been silent for a whole look, and still has its path. */
 static bool check_strand(struct shunt_strand *strand, uint64_t now)
 {
-	bool heard = strand->heard;
+	uint64_t patience = strand->ready ? SILENCE_MAX : SHUNT_DIAL_MAX;
+	/* Traffic may be waiting for a dial too, unless its strand is known to be faulty. */
+	bool heard = strand->heard, needed = strand->ready || !strand->fault;
 
 	strand->heard = false;
 	if (heard || !strand->waiting_since || !is_waiting(strand)) {
@@ -86,9 +88,9 @@ static bool check_strand(struct shunt_strand *strand, uint64_t now)
 		shunt_strand_drop(strand, SHUNT_FAULT_CUT, "it went silent while others answered");
 		return false;
 	}
-	strand->suspect = strand->ready && strand->peer->striped &&
-			  strand->peer->answered_at >= strand->waiting_since + SILENCE_MAX;
-	return strand->ready;
+	strand->suspect = needed && strand->peer->striped &&
+			  strand->peer->answered_at >= strand->waiting_since + patience;
+	return needed;
 }
 
 /* Returns whether anything is still awaited. */
@@ -135,7 +137,18 @@ static bool is_hopeful(const struct shunt_strand *strand, uint64_t now)
 	if (strand->ready)
 		return state != SHUNT_CONTACT_LOST;
 	return state == SHUNT_CONTACT_MADE ||
-	       (strand->path && !strand->fault && now < strand->waiting_since + HOPE_MAX);
+	       (strand->path && (!strand->fault || !strand->attempts) &&
+		now < strand->waiting_since + HOPE_MAX);
+}
+
+/*
+ * A peer that went away during a dial leaves it unanswered for ever. One that we
+ * have never met, or have left of our own accord, is more likely to be paused.
+ */
+static bool is_lost(const struct shunt_strand *strand, uint64_t now)
+{
+	return strand->fault || (strand->peer->met && !strand->peer->reconnecting &&
+				 shunt_strand_is_unanswered(strand, now, SHUNT_DIAL_MAX));
 }
 
 static void give_up(struct shunt_peer *peer)
@@ -146,27 +159,36 @@ static void give_up(struct shunt_peer *peer)
 	for_each_strand(strand, peer)
 		shunt_append(causes, sizeof(causes), "%s%s %s: %.*s", causes[0] ? "; " : "",
 			     shunt_transport_names[strand->rail->transport], strand->rail->device,
-			     MAX(room - 16, 24), strand->why ?: "out of memory");
+			     MAX(room - 16, 24),
+			     strand->fault ? strand->why ?: "out of memory" : "no answer");
 	shunt_peer_fail(peer, -EHOSTUNREACH, "cannot be reached: %s", causes);
+}
+
+const struct shunt_strand *shunt_watchdog_witness(const struct shunt_peer *peer)
+{
+	const struct shunt_strand *witness = NULL;
+
+	for_each_strand(strand, peer)
+		if (shunt_strand_is_witness(strand))
+			witness = strand;
+	return witness;
 }
 
 void shunt_watchdog_judge(struct shunt_peer *peer, uint64_t now)
 {
-	const struct shunt_strand *witness = NULL;
-	bool all_faulty = true, hopeless = !peer->met;
+	const struct shunt_strand *witness = shunt_watchdog_witness(peer);
+	bool all_lost = true, hopeless = !peer->met;
 
 	if (peer->error)
 		return;
 	for_each_strand(strand, peer) {
-		if (strand->fault == SHUNT_FAULT_DEAD && strand->failed_at > peer->answered_at)
-			witness = strand;
-		all_faulty &= strand->fault != SHUNT_FAULT_NONE;
+		all_lost &= is_lost(strand, now);
 		hopeless &= strand->fault == SHUNT_FAULT_UNREACHABLE;
 	}
-	if (!witness && !all_faulty)
+	if (!witness && !all_lost)
 		return;
 	look_again(peer, now);
-	if (all_faulty && !peer->lost_at)
+	if (all_lost && !peer->lost_at)
 		peer->lost_at = now;
 	for_each_strand(strand, peer)
 		if (is_hopeful(strand, now))
