@@ -136,9 +136,10 @@ static bool is_hopeful(const struct shunt_strand *strand, uint64_t now)
 
 	if (strand->ready)
 		return state != SHUNT_CONTACT_LOST;
+	if (!strand->path)
+		return !strand->fault && now < strand->retry_at;
 	return state == SHUNT_CONTACT_MADE ||
-	       (strand->path && (!strand->fault || !strand->attempts) &&
-		now < strand->waiting_since + HOPE_MAX);
+	       ((!strand->fault || !strand->attempts) && now < strand->waiting_since + HOPE_MAX);
 }
 
 /*
