@@ -8,6 +8,13 @@
 #include "core/peer.h"
 #include "strands.h"
 
+/* ThreadSanitizer is slow, and finds little where one thread runs at a time. */
+#ifdef __SANITIZE_THREAD__
+#define THINNING 10
+#else
+#define THINNING 1
+#endif
+
 static const struct port sound, severed = { .cut_out = true, .cut_in = true };
 static const char *running;
 static uint64_t random_state;
@@ -347,6 +354,20 @@ static void pause_is_not_death(void)
 	traffic_close();
 }
 
+/* One rail has called the peer dead, and the other is between two paths. */
+static void reconnect_under_suspicion(void)
+{
+	job.rdma_rails = job.stream_rails = 1;
+	job.ranks[0].settings = job.ranks[1].settings = "mix_transports = on";
+	job_start();
+	let_pass(SECOND);
+	job.ranks[1].ports[0] = severed;
+	job.ranks[1].paused_until = job.now + 2 * SECOND;
+	let_pass(2 * SECOND - 20 * MILLISECOND);
+	OK(shunt_reconnect(job.ranks[1].world, 0));
+	traffic_message(0, 1, KIB);
+}
+
 /* With these the two would number their strands differently. */
 static void ranks_disagree_on_mixing(void)
 {
@@ -376,6 +397,7 @@ static const struct {
 	CASE(peer_vanishes_during_a_dial, 12),
 	CASE(rails_take_turns, 4),
 	CASE(fabric_fails, 2),
+	CASE(reconnect_under_suspicion, 4),
 	CASE(ranks_disagree_on_mixing, 1),
 };
 
@@ -387,7 +409,7 @@ int main(int argc, char **argv)
 	    (argc > 3 && !shunt_parse_int(argv[3], 1, INT32_MAX / 2, &count)))
 		argc = 0;
 	for (size_t i = 0; argc && i < ARRAY_SIZE(cases); i++) {
-		int seeds = count ?: argc > 2 ? 1 : cases[i].seeds;
+		int seeds = count ?: argc > 2 ? 1 : howmany(cases[i].seeds, THINNING);
 
 		if (argc > 1 && strcmp(argv[1], cases[i].name) != 0)
 			continue;

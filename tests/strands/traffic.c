@@ -24,6 +24,8 @@ static const enum kind lanes[] = {
 
 struct operation {
 	bool busy;
+	/* No flush or notification has vouched for this put yet. */
+	bool landing;
 	/* The operation, and the notification or flush behind it. */
 	struct shunt_req *reqs[2];
 	char *buf;
@@ -82,6 +84,7 @@ static void start_put(struct operation *operation, enum kind kind, int rank, int
 
 	CHECK(!memcmp(place, spoiled, operation->len));
 	prepare(operation, random_below(UINT64_MAX), true);
+	operation->landing = true;
 	first = kind == PUT_AND_FLUSH || random_below(2) ? operation->len
 							 : random_below(operation->len);
 	OK(shunt_put(window, operation->buf, first, peer, offset, &operation->reqs[0]));
@@ -140,26 +143,34 @@ static void release(struct operation *operation)
 	operation->buf = NULL;
 }
 
+/* The data is checked the moment that it is vouched for, whatever the put's own request says. */
+static void watch_put(struct operation *operation, enum kind kind, int rank, int peer)
+{
+	struct shunt_window *target = job.ranks[peer].window;
+
+	if (kind == PUT_AND_FLUSH)
+		operation->landing = !is_done(shunt_wait_all(&operation->reqs[1], 1, 0));
+	else if (job.now >= job.ranks[peer].paused_until)
+		operation->landing =
+			!is_done(shunt_notify_wait(target, (unsigned int)rank, 1, NULL, NULL, 0));
+	if (operation->landing)
+		return;
+	check_bytes(operation, place_of(rank, peer, kind));
+	memset(place_of(rank, peer, kind), SPOILED, operation->len);
+}
+
 static void advance(struct operation *operation, enum kind kind, int rank, int peer)
 {
+	if (operation->landing)
+		watch_put(operation, kind, rank, peer);
 	if (!is_done(shunt_wait_all(operation->reqs, 2, 0)))
 		return;
-	if (operation->buf) {
+	if (operation->buf)
 		check_bytes(operation, operation->buf);
-		release(operation);
-	}
-	if (kind == PUT_AND_NOTIFY &&
-	    (job.now < job.ranks[peer].paused_until ||
-	     !is_done(shunt_notify_wait(job.ranks[peer].window, (unsigned int)rank, 1, NULL, NULL,
-					0))))
-		return;
-	if (kind == PUT_AND_NOTIFY || kind == PUT_AND_FLUSH) {
-		check_bytes(operation, place_of(rank, peer, kind));
-		memset(place_of(rank, peer, kind), SPOILED, operation->len);
-	}
+	release(operation);
 	CHECK(kind != RECEIVE || operation->status.len == operation->len);
 	CHECK(kind != ADD || operation->old == operation->mark);
-	operation->busy = false;
+	operation->busy = operation->landing;
 }
 
 /* Whether the other end has started the operation that this one would complete. */
