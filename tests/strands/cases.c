@@ -271,7 +271,7 @@ static void death_amid_mishaps(void)
 		traffic_run(30, random_time(SECOND));
 		cut_any_but(0);
 	}
-	/* Not by the survivor: over RDMA it would then take the death for a pause. */
+	/* Not by the survivor: over RDMA alone it would then take the death for a pause. */
 	if (seed % 2)
 		OK(shunt_reconnect(job.ranks[1].world, 0));
 	traffic_run(30, random_time(4 * MILLISECOND));
@@ -341,6 +341,17 @@ static void peer_vanishes_during_a_dial(void)
 	await_loss(0, 1);
 }
 
+/* To the NIC it could be paused, but its kernel refuses the fallback's call. */
+static void reconnect_to_the_dead(void)
+{
+	job.rdma_rails = job.stream_rails = 1;
+	job_start();
+	let_pass(SECOND);
+	wire_kill(1);
+	OK(shunt_reconnect(job.ranks[0].world, 1));
+	await_loss(0, 1);
+}
+
 static void pause_is_not_death(void)
 {
 	draw_any_job();
@@ -398,6 +409,7 @@ static const struct {
 	CASE(rails_take_turns, 4),
 	CASE(fabric_fails, 2),
 	CASE(reconnect_under_suspicion, 4),
+	CASE(reconnect_to_the_dead, 2),
 	CASE(ranks_disagree_on_mixing, 1),
 };
 

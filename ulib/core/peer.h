@@ -56,8 +56,9 @@ struct shunt_peer {
 	size_t packet_max;
 	/* Long data is divided between strands, and timed. */
 	bool striped;
-	/* Some path has worked; and none has since shunt_reconnect(). */
+	/* Some path has worked. */
 	bool met;
+	/* No path has worked, or been reset or refused, since shunt_reconnect(). */
 	bool reconnecting;
 	/* The watchdog's next regular look is planned. */
 	bool watched;

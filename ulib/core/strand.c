@@ -349,6 +349,7 @@ void shunt_path_broken(struct shunt_path *path, enum shunt_break verdict, const 
 		peer->doomed_at = shunt_now(ctx) + LAST_CHANCE;
 		shunt_tick_by(ctx, peer->doomed_at);
 	}
+	peer->reconnecting &= verdict == SHUNT_BREAK_UNREACHABLE;
 	/* A peer that has given us up, or that bars this strand, declines every dial. */
 	if (!fault && !strand->fault && strand->attempts >= RETRY_DOUBLINGS)
 		fault = SHUNT_FAULT_CUT;
