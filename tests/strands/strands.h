@@ -57,6 +57,19 @@ extern struct job job;
 
 /* cases.c */
 
+struct test_case {
+	const char *name;
+	void (*run)(void);
+	int seeds;
+};
+
+/* The last has no name. */
+extern const struct test_case cases[];
+
+/* main.c */
+
+extern int seed;
+
 printf_like(3, 4) _Noreturn void fail_at(const char *file, int line, const char *format, ...);
 #define FAIL(...) fail_at(__FILE__, __LINE__, __VA_ARGS__)
 #define CHECK(condition) ((condition) ? (void)0 : FAIL("not true: %s", #condition))
