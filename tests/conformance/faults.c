@@ -14,6 +14,8 @@
 #define VICTIM (RANKS - 1)
 #define SURVIVORS VICTIM
 #define PROMISED_MS 2000
+/* Eight ranks on an emulated CPU add delays of their own to a NIC's retries. */
+#define ALLOWED_MS (getenv("TEST_EMULATED") ? 2 * PROMISED_MS : PROMISED_MS)
 
 struct victim {
 	pid_t pid;
@@ -46,7 +48,7 @@ static void check_mourning(const struct victim *victim, int outcome)
 	CHECK(outcome != -ETIMEDOUT);
 	FAILS(outcome, ANY_ERROR, test_naming(VICTIM));
 	FAILS(outcome, ANY_ERROR, victim->host);
-	CHECK_AT_MOST((test_now() - victim->doomed_at) / MILLISECOND, PROMISED_MS);
+	CHECK_AT_MOST((test_now() - victim->doomed_at) / MILLISECOND, ALLOWED_MS);
 }
 
 /* The victim dies once every survivor has come here, and has had time to fall asleep. */
@@ -180,7 +182,7 @@ static void killed_as_a_target(struct job *job, enum memory_kind kind)
 	exposed = test_expose(job, kind, 8 + 2 * LONG_LEN, 1);
 	victim = meet_victim(job, 0);
 	doom(job, &victim, 20 * MILLISECOND);
-	while (!result && test_now() - victim.doomed_at <= PROMISED_MS * MILLISECOND)
+	while (!result && test_now() - victim.doomed_at <= ALLOWED_MS * MILLISECOND)
 		result = one_sided_call(exposed.window, buf, job->rank % 3);
 	MOURNS(&victim, result);
 	for (int which = 0; which < 3; which++)
@@ -317,7 +319,7 @@ TEST_JOB(killed_leaving_a_child)
 		CHECK(child >= 0);
 		if (!child) {
 			setsid();
-			test_sleep((uint64_t)2 * PROMISED_MS * MILLISECOND);
+			test_sleep((uint64_t)2 * ALLOWED_MS * MILLISECOND);
 			_exit(EXIT_SUCCESS);
 		}
 	}

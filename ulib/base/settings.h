@@ -24,7 +24,7 @@ extern const char *const shunt_transport_names[SHUNT_TRANSPORT_COUNT];
 struct shunt_settings {
 	/* A bit for each transport id; all by default. */
 	uint64_t transports;
-	/* Whether the user listed them, so that using any one is no fallback. */
+	/* Whether the user listed them, so that none may fail to start. */
 	bool transports_named;
 	/* Comma-separated device names without spaces; empty by default. */
 	char rails[SHUNT_SETTING_TEXT_MAX];

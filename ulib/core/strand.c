@@ -242,7 +242,7 @@ void shunt_strands_tend(struct shunt_peer *peer)
 {
 	uint64_t now = shunt_now(peer->ctx);
 	/* Before a death is believed there is only time to try all strands at once. */
-	bool urgent = !peer->usable && shunt_watchdog_witness(peer);
+	bool urgent = shunt_watchdog_fears(peer, now);
 	uint64_t most = urgent ? SHUNT_STRANDS_MAX : peer->ctx->settings.max_rails;
 
 	put_in_use(peer);

@@ -176,8 +176,8 @@ void shunt_watchdog_ask(struct shunt_peer *peer, uint64_t now);
 /* Has it look no later than `when`. */
 void shunt_watchdog_look_by(struct shunt_peer *peer, uint64_t when);
 void shunt_watchdog_look(struct shunt_peer *peer, uint64_t now);
-/* A strand with evidence of the peer's death, or NULL. */
-const struct shunt_strand *shunt_watchdog_witness(const struct shunt_peer *peer);
+/* Whether a verdict of death has come or is likely to, with no strand to contradict it. */
+bool shunt_watchdog_fears(const struct shunt_peer *peer, uint64_t now);
 /* Fails a peer that is dead, or that has been without a rail for too long. */
 void shunt_watchdog_judge(struct shunt_peer *peer, uint64_t now);
 

@@ -165,7 +165,7 @@ static void give_up(struct shunt_peer *peer)
 	shunt_peer_fail(peer, -EHOSTUNREACH, "cannot be reached: %s", causes);
 }
 
-const struct shunt_strand *shunt_watchdog_witness(const struct shunt_peer *peer)
+static const struct shunt_strand *find_witness(const struct shunt_peer *peer)
 {
 	const struct shunt_strand *witness = NULL;
 
@@ -175,9 +175,20 @@ const struct shunt_strand *shunt_watchdog_witness(const struct shunt_peer *peer)
 	return witness;
 }
 
+bool shunt_watchdog_fears(const struct shunt_peer *peer, uint64_t now)
+{
+	/* The host of a peer that is only paused still answers. */
+	for_each_strand_in(strand, peer, peer->usable)
+		if (!strand->waiting_since || strand->heard ||
+		    now < strand->waiting_since + SILENCE_MAX ||
+		    contact(strand) == SHUNT_CONTACT_MADE)
+			return false;
+	return peer->usable || find_witness(peer);
+}
+
 void shunt_watchdog_judge(struct shunt_peer *peer, uint64_t now)
 {
-	const struct shunt_strand *witness = shunt_watchdog_witness(peer);
+	const struct shunt_strand *witness = find_witness(peer);
 	bool all_lost = true, hopeless = !peer->met;
 
 	if (peer->error)
