@@ -209,14 +209,14 @@ static int pull(struct shunt_stage *stage, int writer)
 }
 
 /* Goes by way of the stack where the two places in a page would slow it: see SHUNT_SKEW. */
-static void copy_far(void *to, const void *from, size_t len)
+static void copy_out(struct shunt_stage *stage, void *to, const void *from, size_t len)
 {
 	char room[BOUNCE + SHUNT_HEAP_PAGE];
 	char *bounce = room + ((uintptr_t)from + SHUNT_SKEW - (uintptr_t)room) % SHUNT_HEAP_PAGE;
 	size_t lead = ((uintptr_t)to - (uintptr_t)from) % SHUNT_HEAP_PAGE;
 
-	if (!lead || lead >= CACHE_LINE) {
-		shunt_copy_long(to, from, len);
+	if (!stage->far || !lead || lead >= CACHE_LINE) {
+		shunt_copy_across(&stage->push_copier, to, from, len);
 		return;
 	}
 	for (size_t at = 0; at < len; at += BOUNCE) {
@@ -225,7 +225,7 @@ static void copy_far(void *to, const void *from, size_t len)
 		shunt_copy_long(bounce, (const char *)from + at, part);
 		/* Or the compiler would make one copy of the two. */
 		__asm__ volatile("" : : "r"(bounce) : "memory");
-		shunt_copy_long((char *)to + at, bounce, part);
+		shunt_copy_across(&stage->push_copier, (char *)to + at, bounce, part);
 	}
 }
 
@@ -241,7 +241,7 @@ static int push(struct shunt_stage *stage, int reader)
 		return 0;
 	ret = find_block(stage, reader, true, len, &to);
 	if (!ret && len)
-		(stage->far ? copy_far : shunt_copy_long)(to + len - part, from + len - part, part);
+		copy_out(stage, to + len - part, from + len - part, part);
 	stage->ctx->stats.bytes_direct += part;
 	return ret;
 }

@@ -89,7 +89,7 @@ static always_inline bool shunt_pair_post(struct shunt_stage *stage, const struc
 	    (piece_len > stage->room ||
 	     shunt_claim_buffer(stage, 0, stage->everyone, &to) != SHUNT_STAGE_DONE))
 		return false;
-	shunt_copy(to, pair->out, len);
+	shunt_copy_across(&stage->ring_copier, to, pair->out, len);
 	if (private_lens)
 		memcpy(to + stride, &len, sizeof(len));
 	shunt_point_at(stage, to, stride);

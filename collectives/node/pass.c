@@ -182,8 +182,11 @@ static int fill_piece(struct shunt_stage *stage)
 			shunt_out_block(pass, (int)cell + ((int)cell >= stage->me), &len);
 
 		part = part_len(pass, len, at);
-		if (part)
+		if (part && stage->swaps)
 			shunt_copy(to + cell * stage->stride, from + at, part);
+		else if (part)
+			shunt_copy_across(&stage->ring_copier, to + cell * stage->stride, from + at,
+					  part);
 		if (pass->private_lens && !stage->posted)
 			((uint64_t *)(void *)(to + cells * stage->stride))[cell] = len;
 		stage->ctx->stats.bytes_copied += part;

@@ -142,6 +142,9 @@ struct shunt_stage {
 	/* Whether the only other member is on a distant core; and whether this call measures that.
 	 */
 	bool far;
+	/* For filling the ring, and for writing into neighbours' buffers. */
+	struct shunt_copier ring_copier;
+	struct shunt_copier push_copier;
 	bool sounding;
 
 	char *buffers;

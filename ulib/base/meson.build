@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 library_sources += files(
+  'copier.c',
   'descriptor.c',
   'error.c',
   'plugin.c',

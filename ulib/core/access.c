@@ -139,7 +139,10 @@ static void put_mapped(const struct shunt_target *target, struct shunt_peer *pee
 {
 	struct shunt *ctx = peer->ctx;
 
-	if (len)
+	/* Only this rank's own window can overlap the source. */
+	if (peer->rank != ctx->host.rank)
+		shunt_copy_across(&peer->copier, target->memory + offset, src, len);
+	else if (len)
 		memmove(target->memory + offset, src, len);
 	ctx->stats.bytes_direct += len;
 	if (!value)

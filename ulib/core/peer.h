@@ -91,6 +91,8 @@ struct shunt_peer {
 	struct shunt_message *pushed_message;
 	/* The number of the SEND that began it. */
 	uint32_t pushed_sequence;
+	/* For writing into its heap. */
+	struct shunt_copier copier;
 	/* PUT and NOTIFY packets sent, and those known to have landed. */
 	uint64_t puts_sent;
 	uint64_t puts_landed;

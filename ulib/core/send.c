@@ -295,7 +295,7 @@ void shunt_on_accept(struct shunt_peer *peer, const struct shunt_header *header,
 			 ? shunt_peer_map(peer, extent.address, extent.len)
 			 : NULL;
 	if (target) {
-		shunt_copy_long(target, req->buf + header->tag, extent.len);
+		shunt_copy_across(&peer->copier, target, req->buf + header->tag, extent.len);
 		shunt_post(peer,
 			   (struct shunt_header){ .type = SHUNT_PACKET_WRITTEN,
 						  .id = extent.request,

@@ -11,7 +11,7 @@
 
 #include <stdalign.h>
 
-#include "base/copy.h"
+#include "base/copier.h"
 #include "transport/rail.h"
 
 #define SHUNT_RING_SLOTS 256U
@@ -54,6 +54,7 @@ struct shunt_ring {
 	uint32_t slots_read;
 	uint32_t bytes_read;
 	bool full;
+	struct shunt_copier copier;
 };
 
 static always_inline size_t shunt_ring_packet_max(const struct shunt_ring *ring)
@@ -129,7 +130,9 @@ static always_inline bool shunt_ring_write(struct shunt_ring *ring, struct shunt
 
 		if (!shunt_ring_has_bytes(ring, shunt_ring_end(start, header.len)))
 			return false;
-		memcpy(ring->memory->data + (start & (ring->data_size - 1)), payload, header.len);
+		shunt_copy_across(&ring->copier,
+				  ring->memory->data + (start & (ring->data_size - 1)), payload,
+				  header.len);
 		ring->bytes = shunt_ring_end(start, header.len);
 	}
 	header.ack = 0;
