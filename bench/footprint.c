@@ -28,7 +28,7 @@ int main(void)
 	if (shunt_init(NULL, &ctx))
 		bench_die("%s", shunt_last_error());
 	/* The helper thread settles before the reading, and nobody leaves until after it. */
-	usleep(200000);
+	usleep(900000);
 	fd = open("/proc/self/smaps_rollup", O_RDONLY);
 	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
 		bench_die("cannot read /proc/self/smaps_rollup: %m");

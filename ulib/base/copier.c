@@ -13,7 +13,7 @@
 #endif
 
 /* In bytes a microsecond. */
-#define CRAWL 7000
+#define CRAWL 14000
 /* Streaming must be this many times as fast, since the reader then has to go to memory. */
 #define LEAD 2
 /* One plain copy may have met a page fault, or lost its CPU. */
