@@ -35,7 +35,8 @@ const char *const shunt_transport_names[SHUNT_TRANSPORT_COUNT] = {
 
 /* A test compares Documentation/settings.md with this table, and prints what it should say. */
 const struct shunt_setting_row shunt_setting_table[] = {
-	ROW(transports, TRANSPORTS, "auto", "the transports to use; one named here may not fail to start"),
+	ROW(transports, TRANSPORTS, "auto",
+	    "the transports to use; one named here may not fail to start"),
 	ROW(rails, DEVICES, "", "the only network devices to use; empty for all"),
 	ROW(exclude, DEVICES, "", "network devices never to use"),
 	ROW(max_rails, NUMBER, "4", "the most rails that carry one peer's traffic at once",
