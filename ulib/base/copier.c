@@ -7,10 +7,11 @@
  */
 #include "base/copier.h"
 
-#include <time.h>
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
+
+#include "base/clock.h"
 
 /* In bytes a microsecond. */
 #define CRAWL 14000
@@ -40,18 +41,10 @@ static void stream(char *to, const char *from, size_t len)
 #endif
 }
 
-static uint64_t read_clock(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
-}
-
 /* Returns the bytes a microsecond. */
 static uint64_t time_copy(bool streamed, char *to, const char *from, size_t len)
 {
-	uint64_t start = read_clock();
+	uint64_t start = shunt_monotonic();
 
 	if (streamed)
 		stream(to, from, len);
@@ -59,7 +52,7 @@ static uint64_t time_copy(bool streamed, char *to, const char *from, size_t len)
 		memcpy(to, from, len);
 	/* Stores that are still queued count too. */
 	atomic_thread_fence(memory_order_seq_cst);
-	return len * MICROSECOND / MAX(read_clock() - start, 1);
+	return len * MICROSECOND / MAX(shunt_monotonic() - start, 1);
 }
 
 static void run_trial(struct shunt_copier *copier, char *to, const char *from, size_t len)

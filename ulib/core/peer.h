@@ -50,7 +50,7 @@ struct shunt_peer {
 	unsigned int keyed_rails;
 	/* The express strand when all are idle and alike; the peer picks the same. */
 	struct shunt_strand *home;
-	/* The rail of the latest express strand, or before that of the first; NULL until opened. */
+	/* The rail of the latest home, or before that of the first strand; NULL until opened. */
 	struct shunt_rail *rail;
 	/* The longest packet that every strand takes. */
 	size_t packet_max;

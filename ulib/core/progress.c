@@ -3,20 +3,15 @@
 #include "core/progress.h"
 
 #include <sys/epoll.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "core/team.h"
 
 #define ROLL_CALL_EVERY (SECOND / 2)
 
 uint64_t shunt_now(struct shunt *ctx)
 {
-	struct timespec now;
-
-	if (ctx->config.clock)
-		return ctx->config.clock(ctx->config.arg);
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+	return ctx->config.clock ? ctx->config.clock(ctx->config.arg) : shunt_monotonic();
 }
 
 int shunt_enter_slow(struct shunt *ctx)
